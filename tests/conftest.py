@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -22,6 +23,31 @@ def command():
         return subprocess.run(words, capture_output=True, text=True, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def read_release():
+    """Read a finished release as its owner does: the features of each (file, clip)."""
+
+    def read(out, key=None):
+        manifest = json.loads((out / "manifest.json").read_text())
+        assert manifest["complete"]
+        assert {path.name for path in out.iterdir()} == {"manifest.json", *manifest["parts"]}
+        key = key or out.with_name(f"{out.name}.key.jsonl")
+        _, *lines = map(json.loads, key.read_text().splitlines())
+        rows = {
+            line["part"]: line["rows"] for line in lines if line["release"] == manifest["release"]
+        }
+        found = {}
+        for name in manifest["parts"]:
+            with np.load(out / name) as part:
+                for row, features in zip(rows[name], part["features"], strict=True):
+                    assert found.setdefault(tuple(row), features) is features, (
+                        f"{row} is there twice"
+                    )
+        return found
+
+    return read
 
 
 @pytest.fixture(scope="session")
