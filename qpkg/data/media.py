@@ -51,7 +51,6 @@ def open_media(source: Source) -> Iterator[Any]:
                 "r",
                 options={"max_pixels": str(MAX_FRAME_PIXELS)},
                 container_options=options,
-                metadata_errors="ignore",
             ) as container:
                 yield container
         except (av.FFmpegError, OSError) as error:
