@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from qpkg.privacy import ssim
+from qpkg.quantum.patches import check_channels_first
 from qpkg.threads import THREADS, in_threads
 
 MEASURES = "rmse", "psnr", "ssim"
@@ -70,6 +71,7 @@ def iisr(clips: Any, data_range: float = 1.0) -> IISR:
 
 
 def _check(clips: np.ndarray, data_range: float) -> None:
+    check_channels_first(clips.shape)
     if clips.ndim not in (4, 5) or min(clips.shape[:2]) < 2 or clips.dtype.kind not in "buif":
         raise ValueError(
             f"expected at least two clips of two frames, as real numbers of shape (n, m, H, W) or "

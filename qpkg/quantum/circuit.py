@@ -120,9 +120,18 @@ class Circuit:
 
     @classmethod
     def from_pennylane(cls, ops: Iterable[Any], n_qubits: int) -> Circuit:
-        """Decompose unitary PennyLane operations into RX, RY, RZ and CNOT, up to a global phase."""
+        """Decompose unitary PennyLane operations into RX, RY, RZ and CNOT, up to a global phase.
+
+        ``ops`` is a list of operations, or a single one such as a template.
+        """
         import pennylane as qml
 
+        if callable(ops):
+            raise ValueError(
+                "expected operations, not a function or a template's class: call it first, as in "
+                "qml.BasicEntanglerLayers(weights, wires=range(4))"
+            )
+        ops = [ops] if isinstance(ops, qml.operation.Operator) else ops
         not_unitary = qml.operation.Channel, qml.operation.StatePrepBase
         gates: list[Gate] = []
         for op in ops:

@@ -16,7 +16,8 @@ def contract(x: Tensor, coefficients: Tensor, k: int, stride: int, *, wrap: bool
     patches.check_range(x.detach(), wrap=wrap)
     windows = x.unfold(-2, k, stride).unfold(-2, k, stride)
     pixels = windows.movedim((-2, -1), (0, 1)).reshape(k * k, -1)
-    table = coefficients.to(x).reshape(-1, 3 ** (k * k // 2))
+    # In two steps: a device without float64 cannot convert the gradient on its way back.
+    table = coefficients.to(x.dtype).to(x.device).reshape(-1, 3 ** (k * k // 2))
     parts = pixels.split((HELD_ON_CPU if x.is_cpu else HELD_ON_GPU) // len(table), dim=1)
     # Nine qubits would keep 10 kB a patch for the backward pass: recompute it instead.
     recompute = k > 2 and torch.is_grad_enabled() and (x.requires_grad or table.requires_grad)

@@ -34,11 +34,22 @@ def grid(shape: Sequence[int], k: int, stride: int) -> tuple[int, int]:
     """Return how many patches fit down and across images of shape (..., H, W)."""
     if operator.index(stride) < 1:
         raise ValueError(f"stride must be at least 1, not {stride}")
+    check_channels_first(shape)
     if len(shape) < 2 or min(shape[-2:]) < k:
         raise ValueError(
             f"expected shape (..., H, W) with H and W at least {k}, not {tuple(shape)}"
         )
     return (shape[-2] - k) // stride + 1, (shape[-1] - k) // stride + 1
+
+
+def check_channels_first(shape: Sequence[int]) -> None:
+    """Refuse (..., H, W, C), whose colours would be taken for neighbouring pixels."""
+    if len(shape) > 2 and shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > max(4, 2 * shape[-1] - 1):
+        raise ValueError(
+            f"the last axis of shape {tuple(shape)} looks like a channel axis, but rows and "
+            "columns must come last: move it with np.moveaxis(x, -1, -3) or x.movedim(-1, -3). If "
+            f"these really are pictures {shape[-1]} wide, give each a channel axis of length 1"
+        )
 
 
 def to_channels(images: np.ndarray, k: int) -> np.ndarray:

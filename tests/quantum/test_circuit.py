@@ -109,3 +109,10 @@ def test_only_a_drawing_shows_the_angles():
     circuit = Circuit.yang2021([1.25, 2, 3, 4])
     assert "RX(1.25)" in circuit.draw()
     assert "1.25" not in repr(circuit)
+
+
+def test_a_bare_template_is_one_operation():
+    template = qml.BasicEntanglerLayers(np.ones((1, 4)), wires=range(4))
+    assert Circuit.from_pennylane(template, 4) == Circuit.from_pennylane([template], 4)
+    with pytest.raises(ValueError, match="call it first"):
+        Circuit.from_pennylane(qml.BasicEntanglerLayers, 4)

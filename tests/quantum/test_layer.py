@@ -106,3 +106,17 @@ qpkg.quanvolve([[0, 1], [1, 0]], qpkg.Circuit.random())
 assert not {"torch", "pennylane", "librosa", "qiskit"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 3), (2, 32, 24, 4), (28, 28, 1), (2, 3, 8, 8, 3)])
+def test_a_channels_last_picture_is_refused_with_the_remedy(shape):
+    import torch
+
+    from qpkg import Quanv2d, iisr
+
+    calls = [lambda x: quanvolve(x, Circuit(4))]
+    calls += [iisr] if len(shape) == 5 else [lambda x: Quanv2d(Circuit(4), True)(torch.tensor(x))]
+    for call in calls:
+        with pytest.raises(ValueError, match=r"channel axis.*moveaxis"):
+            call(np.zeros(shape))
+    assert quanvolve(np.zeros((32, 1, 32, 3)), Circuit(4)).shape == (32, 1, 4, 16, 1)
