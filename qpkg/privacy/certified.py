@@ -42,7 +42,8 @@ class Certified(Randomised):
     def forward(self, clips: Tensor) -> Tensor:
         check_range(clips, wrap=False)
         rng = random.SystemRandom() if self.seed is None else random.Random(self.next_seed())
-        codes = (self.encoder.eval()(clips) % self.codes).repeat_interleave(self.shots).tolist()
+        chosen = self.encoder.eval()(clips).long().view(len(clips)) % self.codes
+        codes = chosen.repeat_interleave(self.shots).tolist()
         seen = [rng.randrange(self.codes) if rng.random() < self.p else code for code in codes]
         places = torch.arange(0, (self.codes - 1).bit_length(), self.bits_each)[:, None, None]
         top = 2**self.bits_each - 1

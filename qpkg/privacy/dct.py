@@ -8,6 +8,7 @@ import scipy
 import torch
 from torch import Tensor, nn
 
+from qpkg.privacy.laplace import SCALE
 from qpkg.privacy.protectors import Randomised
 from qpkg.quantum.patches import check_range
 
@@ -58,23 +59,25 @@ class BlockDCT(Randomised):
         return blocks.flatten(-4, -3)[..., 1:, :, :]
 
     def budgets(self) -> Tensor:
-        """Return each element's ε, shape (63, H, W)."""
-        shares = (self.BUDGET_RATE * self.shares).softmax(dim=0)
-        return (self.epsilon * len(shares) * shares).view(63, self.down.shape[1], -1)
+        """Return each element's ε, shape (63, H, W): its share, rounded down to whole steps."""
+        shares = (self.BUDGET_RATE * self.shares.cpu().double()).softmax(dim=0)
+        steps = SCALE * self.epsilon * len(shares) * shares
+        whole = (steps.detach() + 1e-10).floor() + (steps - steps.detach())
+        return (whole / SCALE).float().to(self.shares.device).view(63, self.down.shape[1], -1)
 
     def forward(self, clips: Tensor) -> Tensor:
         check_range(clips.detach(), wrap=False)
         with torch.autocast(clips.device.type, enabled=False):
             radius = (self.high - self.low) / 2
-            values = (self.frequencies(clips.float()) - (self.low + radius)) / radius
-            sensitivity = 1 / radius if self.released else 2
+            values = (self.frequencies(clips.float()) - self.low) / radius
             if not self.released:
-                values.clamp_(-1, 1)
+                values.clamp_(0, 2)
+            signal = self.budgets() * (radius if self.released else 0.5)
+            middle = SCALE * signal  # in steps of the noise's grid
             # Dividing by the total spread afterwards costs no privacy, and keeps an element with
             # almost no budget from swamping the recogniser.
-            signal = self.budgets() / sensitivity
-            spread = (signal.square() + 2).sqrt()
-            return torch.addcmul(self.laplace(values) / spread, values, signal / spread)
+            spread = SCALE * (signal.square() + 2).sqrt()
+            return torch.addcmul(-middle / spread, self.with_noise(values * middle), 1 / spread)
 
     def epsilon_per_clip(self, shape: Sequence[int]) -> float | None:
         return None if self.released else self.epsilon * 63 * math.prod(shape)

@@ -7,6 +7,7 @@ import scipy
 import torch
 from torch import Tensor
 
+from qpkg.privacy.laplace import SCALE
 from qpkg.privacy.protectors import Protector, Randomised
 from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.layer import quanvolve
@@ -58,7 +59,8 @@ class AddedNoise(Randomised):
 
     def forward(self, clips: Tensor) -> Tensor:
         check_range(clips, wrap=False)
-        return (clips + self.scale * self.laplace(clips)).unsqueeze(2)
+        white = math.floor(SCALE / self.scale)  # in steps of the noise's grid
+        return (self.with_noise(clips.float() * white) * (self.scale / SCALE)).unsqueeze(2)
 
     def epsilon_per_clip(self, shape: Sequence[int]) -> float | None:
         return math.prod(shape) / self.scale

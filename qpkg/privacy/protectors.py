@@ -1,12 +1,15 @@
 """One interface for everything that stands between a recording and whoever receives it."""
 
 import math
+import os
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qpkg.privacy import laplace
 from qpkg.privacy.accounting import depolarised_epsilon
 from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.layer import quanvolve
@@ -83,15 +86,19 @@ class Randomised(Protector):
     def next_seed(self) -> int | None:
         return None if self.seed is None else int(self._rng.integers(2**63))
 
-    def laplace(self, like: Tensor) -> Tensor:
-        """Return Laplace noise of scale 1, with the shape and device of a tensor."""
-        if like.is_cpu:  # torch's CPU generator keeps only 32 bits of a seed
-            uniform = torch.from_numpy(self.rng.random(like.shape, np.float32))
+    def with_noise(self, steps: Tensor) -> Tensor:
+        """Round to whole steps, and add Laplace noise of ``laplace.SCALE`` steps."""
+        return laplace.noisy(steps, partial(self._bits, steps.device))
+
+    def _bits(self, device: torch.device, count: int) -> Tensor:
+        if self.seed is None:  # whoever sees much of the noise must not be able to predict the rest
+            raw = np.frombuffer(os.urandom(2 * count), np.uint16)
+        elif device.type == "cuda":
+            generator = torch.Generator(device).manual_seed(int(self._rng.integers(2**63)))
+            return torch.randint(2**16, [count], generator=generator, device=device).int()
         else:
-            generator = torch.Generator(like.device).manual_seed(int(self.rng.integers(2**63)))
-            uniform = torch.rand(like.shape, generator=generator, device=like.device)
-        centred = uniform.mul_(2).sub_(1 - 2**-24)
-        return centred.abs().neg_().log1p_().mul_(centred.sign())
+            raw = self._rng.bit_generator.random_raw(-(-count // 4)).view(np.uint16)[:count]
+        return torch.from_numpy(raw.astype(np.int32)).to(device)
 
 
 class Measured(Randomised):
