@@ -72,7 +72,7 @@ class Checkpoint:
         }
         metadata = {"format": FORMAT, "version": VERSION, "history": json.dumps(self.history)}
         with replacing(path) as partial:
-            safetensors.torch.save_file(tensors, partial, metadata)
+            partial.write_bytes(safetensors.torch.save(tensors, metadata))
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":

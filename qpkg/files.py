@@ -1,7 +1,8 @@
-"""Writing files so that an interruption never leaves half of one."""
+"""Writing files so that neither an interruption nor a second writer leaves half of one."""
 
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,14 +19,45 @@ def is_first_process() -> bool:
 def replacing(path: StrPath, *, private: bool = False) -> Iterator[Path]:
     """Yield a temporary file that takes the place of ``path`` if the block succeeds."""
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
-    partial.touch(mode=0o600 if private else 0o666)
+    writable_folder(path.parent)
     try:
+        partial.touch(mode=0o600 if private else 0o666)
         yield partial
+        if private:  # a secret cannot be made again, so it must survive a power cut
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def writable_folder(folder: Path) -> Path:
+    """Make a folder, or say why nothing can be written there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise ValueError(f"{folder} is not a folder, and a file is in its way") from None
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(f"you may not write in {folder}")
+    return folder
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Wait until no other process is writing ``path``. A killed one holds nobody up."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(writable_folder(path.parent) / f".{path.name}.lock")
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        print(f"Waiting for another process to finish with {path}", file=sys.stderr)
+        held = lock.acquire()
+    with held:
+        yield
 
 
 def check_private(path: Path) -> Path:

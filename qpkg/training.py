@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -15,14 +16,14 @@ import numpy as np
 import pandas as pd
 import torch
 from accelerate import Accelerator
-from accelerate.utils import InitProcessGroupKwargs, broadcast, gather_object
+from accelerate.utils import InitProcessGroupKwargs, broadcast, broadcast_object_list, gather_object
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from qpkg.checkpoints import Checkpoint, run_key, snapshot
 from qpkg.data.examples import Arrays, Examples
-from qpkg.files import StrPath, replacing
+from qpkg.files import StrPath, replacing, sole_writer
 from qpkg.threads import THREADS
 
 MAX_GRADIENT_NORM = 5.0
@@ -84,7 +85,7 @@ class Run:
 
     model: nn.Module
     history: pd.DataFrame
-    checkpoint: Path
+    checkpoint: Path | None
 
     @property
     def validation_accuracy(self) -> float:
@@ -92,14 +93,15 @@ class Run:
 
     def guesses(self, examples: Examples) -> np.ndarray:
         """Return the class given to each example. Like the training, this is done only once."""
-        path = self.checkpoint.with_suffix(f".guesses-{examples.fingerprint[:16]}.npy")
-        first = _accelerator().is_main_process
-        found = gather_object([np.load(path)] if first and path.exists() else [])
-        guesses: np.ndarray = found[0] if found else predict(self.model, examples).argmax(axis=1)
-        if first and not found:
-            with replacing(path) as partial:
-                np.save(partial, guesses)
-        return guesses
+        first, suffix = _accelerator().is_main_process, f".guesses-{examples.fingerprint[:16]}.npy"
+        path = self.checkpoint.with_suffix(suffix) if first and self.checkpoint else None
+        (guesses,) = broadcast_object_list([np.load(path) if path and path.exists() else None])
+        if guesses is None:
+            guesses = predict(self.model, examples).argmax(axis=1)
+            if path:
+                with replacing(path) as partial:
+                    np.save(partial, guesses)
+        return np.asarray(guesses)
 
 
 def fit(
@@ -108,14 +110,15 @@ def fit(
     recipe: Recipe,
     *,
     seed: int,
-    cache: StrPath,
+    cache: StrPath | None,
     name: str = "model",
 ) -> Run:
     """Train the model that ``build`` returns, on ``splits["train"]``.
 
     ``seed`` fixes the initial weights, the order of the batches and the augmentation. Each epoch
     is saved in ``cache`` under a hash of the data, the settings and the code, so the same call
-    resumes an interrupted run and returns a finished one at once. The test split is never read.
+    resumes an interrupted run and returns a finished one at once. Without a cache, nothing reaches
+    the disk. The test split is never read.
     """
     accelerator = _accelerator()
     train, validation = splits["train"], splits["validation"]
@@ -125,17 +128,21 @@ def fit(
         )
     torch.manual_seed(seed)
     model = build()
-    settings = recipe, seed, train.fingerprint, validation.fingerprint
-    key = run_key(model, settings, fit, type(recipe), type(train))
-    path = Path(cache) / f"{re.sub(r'[^a-zA-Z0-9+]+', '-', name)}-{key}.safetensors"
+    path = None
     # The first process alone reads and writes, so that machines need not share a disk.
-    found = [Checkpoint.load(path)] if accelerator.is_main_process and path.exists() else []
-    state = next(iter(gather_object(found)), Checkpoint())
-    model.to(accelerator.device)
-    if len(state.history) < recipe.epochs:
-        for _ in _epochs(model, train, validation, recipe, state, seed, f"{name}, seed {seed}"):
-            if accelerator.is_main_process:
-                state.save(path)
+    if cache is not None and accelerator.is_main_process:
+        settings = recipe, seed, train.fingerprint, validation.fingerprint
+        key = run_key(model, settings, fit, type(recipe), type(train))
+        path = Path(cache) / f"{re.sub(r'[^a-zA-Z0-9+]+', '-', name)[-60:]}-{key}.safetensors"
+    with sole_writer(path) if path else nullcontext():
+        saved = Checkpoint.load(path) if path and path.exists() else Checkpoint()
+        (state,) = broadcast_object_list([saved])
+        model.to(accelerator.device)
+        if len(state.history) < recipe.epochs:
+            title = f"{name}, seed {seed}, on {accelerator.device}"
+            for _ in _epochs(model, train, validation, recipe, state, seed, title):
+                if path:
+                    state.save(path)
     model.load_state_dict(state.best)
     return Run(model.eval(), pd.DataFrame(state.history), path)
 
@@ -155,10 +162,15 @@ def _epochs(
     if state.history:
         model.load_state_dict(state.latest)
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state.optimizer})
+        # Fused optimisers walk through memory, so moments must be laid out as their weights are.
+        for weights, moments in optimizer.state.items():
+            for kind in moments.keys() - {"step"}:
+                moments[kind] = torch.empty_like(weights).copy_(moments[kind])
     parallel = accelerator.prepare_model(model)
     n_batches = max(1, len(train.targets) // recipe.batch_size)
     step, steps = len(state.history) * n_batches, recipe.epochs * n_batches
-    halved = recipe.mixed_precision and torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+    halved = recipe.mixed_precision and accelerator.device.type == "cuda"
+    halved = halved and torch.cuda.is_bf16_supported(including_emulation=False)
     quiet = not accelerator.is_main_process
     with tqdm(desc=title, total=steps, initial=step, mininterval=2, disable=quiet) as progress:
         for epoch in range(len(state.history), recipe.epochs):

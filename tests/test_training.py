@@ -1,3 +1,4 @@
+import resource
 from dataclasses import replace
 
 import numpy as np
@@ -64,7 +65,7 @@ def test_other_data_settings_or_seeds_train_anew(splits, tmp_path):
         (splits, recipe, 1),
     ):
         fit(build, data, how, seed=seed, cache=tmp_path)
-    assert len(list(tmp_path.iterdir())) == 4
+    assert len(list(tmp_path.glob("*.safetensors"))) == 4
 
 
 def test_the_key_follows_the_circuit_and_the_code(tmp_path, monkeypatch):
@@ -81,7 +82,20 @@ def test_the_key_follows_the_circuit_and_the_code(tmp_path, monkeypatch):
 
 def test_a_damaged_checkpoint_is_named(splits, tmp_path):
     fit(build, splits, RECIPE, seed=0, cache=tmp_path)
-    (path,) = tmp_path.iterdir()
+    (path,) = tmp_path.glob("*.safetensors")
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(ValueError, match=path.name):
         fit(build, splits, RECIPE, seed=0, cache=tmp_path)
+
+
+def test_a_full_disk_is_named_and_loses_nothing(splits, tmp_path):
+    state, path = Checkpoint(best={"weights": torch.zeros(10)}), tmp_path / "run.safetensors"
+    state.save(path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**26, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"cannot write .*run\.safetensors"):
+            Checkpoint(best={"weights": torch.zeros(2**24 + 1)}).save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(Checkpoint.load(path).best["weights"]) == 10 and list(tmp_path.iterdir()) == [path]

@@ -5,7 +5,18 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d}
+
+class Conv2d(nn.Conv2d):
+    """At size 1, skips pixels itself: torch's stride corrupts memory for few channels on AVX2."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kernel_size != (1, 1):
+            return super().forward(x)
+        kept = x[..., :: self.stride[0], :: self.stride[1]]
+        return nn.functional.conv2d(kept, self.weight, self.bias)
+
+
+CONVOLUTIONS = {1: nn.Conv1d, 2: Conv2d}
 NORMS = {1: nn.BatchNorm1d, 2: nn.BatchNorm2d}
 
 

@@ -49,9 +49,9 @@ class Reconstructing(Recipe):
 
 @dataclass(frozen=True)
 class Learner:
-    """Trains each network for ``epochs``, once: finished runs are kept in ``cache``."""
+    """Trains each network for ``epochs``, once: finished runs are kept in ``cache``, if any."""
 
-    cache: Path
+    cache: Path | None = None
     epochs: int = 12
     seed: int = 0
 
@@ -75,7 +75,7 @@ class Learner:
         return partial(decode_frames, model)
 
     def train(self, build: Callable[[], Model], splits: Splits, recipe: Recipe, name: str) -> Model:
-        run = fit(build, splits, recipe, seed=self.seed, cache=self.cache, name=name[:60])
+        run = fit(build, splits, recipe, seed=self.seed, cache=self.cache, name=name)
         return cast(Model, run.model)
 
 

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -14,6 +18,7 @@ def test_the_trunk_is_resnet_18():
 @pytest.mark.parametrize("name", ["original", "dct", "quanv"])
 @pytest.mark.parametrize("streams", [["audio"], ["video"], ["audio", "video"]])
 def test_every_cell_of_table_1_has_a_gradient_for_each_weight(streams, name):
+    torch.manual_seed(0)
     shapes = {"audio": (1, 40, 28), "video": (7, 16, 16)}
     clips = {stream: torch.rand(2, *shapes[stream]) for stream in streams}
     protectors = {stream: protector(name, x) for stream, x in clips.items()}
@@ -21,4 +26,16 @@ def test_every_cell_of_table_1_has_a_gradient_for_each_weight(streams, name):
     logits = model(*clips.values())
     logits.sum().backward()
     assert logits.shape == (2, 5)
-    assert all(p.grad.isfinite().all() for p in model.parameters())
+    assert all(p.grad.isfinite().all() and p.grad.any() for p in model.parameters())
+
+
+def test_no_width_crashes_on_a_processor_with_only_avx2():
+    code = """if True:
+        import torch
+        from qpkg.models.audiovisual import VideoFrontEnd
+        for width in range(1, 9):
+            for size in 11, 16, 22:
+                VideoFrontEnd(4, width, stride=1)(torch.rand(2, 29, 4, size, size)).sum().backward()
+    """
+    held = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "OMP_NUM_THREADS": "1"}
+    assert subprocess.run([sys.executable, "-c", code], env=os.environ | held).returncode == 0

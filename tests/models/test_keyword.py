@@ -22,11 +22,13 @@ def test_parameter_counts_match_the_released_layers(name, count):
 @pytest.mark.parametrize("back", BACK_ENDS)
 @pytest.mark.parametrize("front", FRONT_ENDS)
 def test_every_pairing_has_a_gradient_for_each_weight(front, back):
+    torch.manual_seed(0)
     model = keyword_spotter(f"{front}+{back}", n_words=7)
     logits = model(torch.rand(2, 1, 60, 126))
     logits.sum().backward()
     assert logits.shape == (2, 7)
-    assert all(p.grad.isfinite().all() for p in model.parameters() if p.requires_grad)
+    gradients = [p.grad for p in model.parameters() if p.requires_grad]
+    assert all(gradient.isfinite().all() and gradient.any() for gradient in gradients)
 
 
 def test_one_seed_gives_paired_back_ends():
