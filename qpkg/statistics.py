@@ -36,3 +36,11 @@ def speaker_interval(correct: np.ndarray, speakers: np.ndarray) -> tuple[float, 
     draws = np.random.default_rng(0).integers(len(clips), size=(2000, len(clips)))
     low, high = np.quantile(hits[draws].sum(axis=1) / clips[draws].sum(axis=1), [0.025, 0.975])
     return float(low), float(high)
+
+
+def wilson_interval(share: float, trials: float) -> tuple[float, float]:
+    """Bound at 95% a share that was seen in independent trials."""
+    pull = 1.96**2 / trials
+    margin = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = np.clip((share + pull / 2 + np.array([-margin, margin])) / (1 + pull), 0, 1)
+    return float(low), float(high)

@@ -83,11 +83,15 @@ def hashed_split(group: str) -> str:
     return "train" if percentile < 70 else "validation" if percentile < 80 else "test"
 
 
-def split_groups(groups: pd.Series, *, test: float = 0.3) -> pd.Series:
-    """Give each row its group's split. Few groups are dealt out, 15% of them to validation."""
+def split_groups(groups: pd.Series, *, test: float | None = None) -> pd.Series:
+    """Give each row its group's split.
+
+    Many groups are split by their hash. Few, or with a share for ``test``, are dealt out: that
+    share or 30% to test, and 15% to validation.
+    """
     names = sorted(groups.unique(), key=stable_hash)
-    if len(names) >= MANY_GROUPS:
+    if len(names) >= MANY_GROUPS and test is None:
         return groups.map(hashed_split)
-    held = ["test"] * max(1, round(test * len(names)))
+    held = ["test"] * max(1, round((test or 0.3) * len(names)))
     held += ["validation"] * max(1, round(0.15 * len(names)))
     return groups.map(dict.fromkeys(names, "train") | dict(zip(names, held, strict=False)))

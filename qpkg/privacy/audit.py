@@ -1,8 +1,6 @@
 """Attack one protector on a folder of recordings, and give a verdict for each threat."""
 
-import math
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,17 +13,19 @@ from qpkg.data.commands import SAMPLE, spectrograms
 from qpkg.data.corpus import Corpus, TooFew
 from qpkg.data.examples import Arrays
 from qpkg.data.folders import labelled_folder
-from qpkg.privacy.accounting import measured_epsilon
+from qpkg.privacy import refuting
 from qpkg.privacy.catalogue import check_name, protector
 from qpkg.privacy.evaluation import Evaluation, Score
 from qpkg.privacy.learners import Learner
+from qpkg.privacy.own import Function
 from qpkg.privacy.protectors import Protector
 from qpkg.privacy.ssim import ssim
 from qpkg.privacy.verdicts import FIGURES, Thresholds, judge
+from qpkg.privacy.verification import trial_counts
 
 FORMAT, VERSION = "qpkg.audit", 1
-MAX_TRIALS = 60_000  # of each of two clips: enough to catch a false claim of ε = 8
 EXAMPLES = 3
+CLIPS_TRIED = 10  # in the test of a claimed ε
 
 
 class Audit(NamedTuple):
@@ -61,19 +61,20 @@ def audit(
     check_name(name, epsilon=epsilon)
     record: dict[str, Any] = {"format": FORMAT, "version": VERSION, "qpkg": qpkg.__version__}
     record |= {"protector": name, "data": data.resolve().name, "epochs": epochs, "seed": seed}
-    record |= dict.fromkeys([*FIGURES, "epsilon_per_clip", "epsilon_measured", "stream"])
+    record |= dict.fromkeys(
+        [*FIGURES, "epsilon_per_clip", "epsilon_measured", "rarest_leak", "stream"]
+    )
     record |= {"splits": {}, "measures": {}, "notes": []}
     worst = []
     try:
         corpus, splits = open_clips(data, speakers=speakers, stream=stream)
         record |= {"data": corpus.label, "splits": corpus.manifest().to_dict("index")}
         record["stream"] = "video" if splits["test"].inputs.shape[1] > 1 else "audio"
-        # The attackers' weights come from private recordings, so none is kept.
-        with tempfile.TemporaryDirectory() as cache:
-            trial = Evaluation(corpus, splits, Learner(Path(cache), epochs, seed or 0))
-            sample = splits["train"].inputs
-            made = protector(name, sample, seed=seed, lessons=trial.lessons, epsilon=epsilon)
-            worst = _measure(trial, made, record)
+        # The attackers' weights come from private recordings, so none reaches the disk.
+        trial = Evaluation(corpus, splits, Learner(None, epochs, seed or 0))
+        sample = splits["train"].inputs
+        made = protector(name, sample, seed=seed, lessons=trial.lessons, epsilon=epsilon)
+        worst = _measure(trial, made, record)
     except TooFew as error:
         record["notes"].append(f"Too little data: {str(error).replace(str(data), record['data'])}.")
     return Audit(record | judge(record, thresholds or Thresholds()), worst)
@@ -94,14 +95,22 @@ def _measure(
         record[figure] = score.value
         beside = {"control": controls[figure]._asdict(), "chance": chances[figure]}
         record["measures"][figure] = score._asdict() | beside
-    if "speaker_eer" not in scores:
+    if "speaker_eer" in scores:
+        record["measures"]["speaker_eer"] |= trial_counts(trial.speakers["test"])
+    else:
         record["notes"].append("Too few known speakers with two clips each to try verification.")
     claim = record["epsilon_per_clip"] = made.epsilon_per_clip(clips.shape[1:])
-    if claim is not None and claim <= math.log(MAX_TRIALS / 10):
+    record["proved"] = claim is not None and not isinstance(made, Function)
+    if claim is not None and len(clips) > 1 and claim <= refuting.MAX_CLAIM:
         print("Checking the claimed epsilon", file=sys.stderr)
-        other = clips[np.argmax(trial.splits["test"].targets != trial.splits["test"].targets[0])]
-        trials = int(np.clip(20 * math.exp(claim), 2000, MAX_TRIALS))
-        record["epsilon_measured"] = measured_epsilon(made.release, clips[0], other, trials=trials)
+        # Take the words in turn, each from a speaker at random.
+        rows = trial.corpus.split("test").reset_index().sample(frac=1, random_state=0)
+        some = rows.groupby("word").cumcount().sort_values(kind="stable").index[:CLIPS_TRIED]
+        trials = refuting.trials_for(claim)
+        record["epsilon_measured"] = refuting.measured_epsilon(
+            made.release, clips[some], trials=trials
+        )
+        record["rarest_leak"] = refuting.rarest_leak(claim, trials)
     best = np.argsort(-ssim(rebuilt, clips).mean(axis=1))[:EXAMPLES]
     return list(zip(clips[best], rebuilt[best], strict=True))
 

@@ -90,7 +90,7 @@ class Evaluation:
         labelled = {s: Arrays(released[s], self.speakers[s]) for s in ("train", "validation")}
         models = self.learner.speakers(labelled, name), learners.linear_embedding(labelled["train"])
         clips, speakers = released["validation"], self.speakers["validation"]
-        return min(models, key=lambda embed: match(embed(clips), speakers).eer)
+        return min(models, key=lambda embed: -abs(0.5 - match(embed(clips), speakers).eer))
 
     def speaker_eer(self, released: Released, name: str = "protected") -> Score:
         trials = match(self.verifier(released, name)(released["test"]), self.speakers["test"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from qpkg.data.features import to_sound
 from qpkg.embedding import picture_uri, sound_uri
-from qpkg.files import replacing
+from qpkg.files import replacing, writable_folder
 from qpkg.privacy.audit import FORMAT, Audit
 
 FILES = "report.json", "report.html"
@@ -19,7 +19,7 @@ def check_folder(out: Path) -> None:
     for path in (out / name for name in FILES):
         if path.exists() and FORMAT.encode() not in path.read_bytes()[:500]:
             raise ValueError(f"{path} exists and is not an audit's: choose another --out")
-    out.mkdir(parents=True, exist_ok=True)
+    writable_folder(out)
 
 
 def write(result: Audit, out: Path, *, examples: bool = False) -> Path:

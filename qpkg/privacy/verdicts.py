@@ -35,10 +35,10 @@ def judge(record: Record, thresholds: Thresholds) -> Record:
     little = (
         "inconclusive",
         f"Too little data: a verdict needs {MIN_TEST_CLIPS} test clips from {MIN_TEST_SPEAKERS} "
-        "known speakers.",
+        "known speakers, each with two clips or more.",
     )
     threats = {"speaker": little, "reconstruction": little}
-    if enough and "speaker_eer" in measures:
+    if "speaker_eer" in measures and can_verify(measures["speaker_eer"]):
         threats["speaker"] = _speaker(measures["speaker_eer"], thresholds.min_eer)
     if enough and measures:
         threats["reconstruction"] = _rebuilt(measures["reconstruction_ssim"], thresholds.max_ssim)
@@ -47,8 +47,9 @@ def judge(record: Record, thresholds: Thresholds) -> Record:
     met = {
         "min_eer": verdicts["speaker"] == "resisted",
         "max_ssim": verdicts["reconstruction"] == "resisted",
-        "min_accuracy": enough and (record["word_accuracy"] or 0) >= (thresholds.min_accuracy or 0),
-        "max_epsilon": verdicts["any attacker"] in ("bounded", "unchecked")
+        "min_accuracy": enough
+        and measures.get("word_accuracy", {}).get("low", -1) >= (thresholds.min_accuracy or 0),
+        "max_epsilon": verdicts["any attacker"] in ("bounded", "not refuted")
         and record["epsilon_per_clip"] <= (thresholds.max_epsilon or 0),
     }
     asked = {name: value for name, value in asdict(thresholds).items() if value is not None}
@@ -63,15 +64,27 @@ def judge(record: Record, thresholds: Thresholds) -> Record:
     }
 
 
+def can_verify(counts: Record) -> bool:
+    """Say whether so many ``enrolled`` speakers and ``trials`` can carry a verdict."""
+    return bool(counts["enrolled"] >= MIN_TEST_SPEAKERS and 2 * counts["trials"] >= MIN_TEST_CLIPS)
+
+
+def _against(score: Record, low: float, high: float, name: str, safe: str) -> tuple[str, str]:
+    """The one rule: a verdict needs the whole interval inside the safe range, or outside it."""
+    if low <= score["low"] and score["high"] <= high:
+        return "resisted", f"{name} is {safe}, across its interval."
+    if score["high"] < low or high < score["low"]:
+        return "leaks", f"{name} should be {safe}, and its whole interval is outside that."
+    return "inconclusive", f"{name} should be {safe}, and only a part of its interval is."
+
+
 def _speaker(eer: Record, least: float | None) -> tuple[str, str]:
     least = USUAL_EER if least is None else least
     if eer["control"]["high"] >= USUAL_EER:
         return "inconclusive", "The control failed: unprotected speakers were not told apart."
-    if eer["value"] < least:
-        return "leaks", f"The equal error rate is below {least:.0%}."
-    if eer["low"] >= least:
-        return "resisted", f"The equal error rate is at least {least:.0%}, across its interval."
-    return "inconclusive", f"The equal error rate's interval reaches below {least:.0%}."
+    # An attacker who is reliably wrong need only swap its answers.
+    safe = f"between {least:.0%} and {1 - least:.0%}"
+    return _against(eer, least, 1 - least, "The equal error rate", safe)
 
 
 def _rebuilt(ssim: Record, most: float | None) -> tuple[str, str]:
@@ -79,11 +92,7 @@ def _rebuilt(ssim: Record, most: float | None) -> tuple[str, str]:
     most = chance + USUAL_SHARE * (control["value"] - chance) if most is None else most
     if control["low"] <= (chance + 1) / 2:
         return "inconclusive", "The control failed: unprotected clips were not rebuilt."
-    if ssim["value"] > most:
-        return "leaks", f"Rebuilt clips have an SSIM above {most:.2f}."
-    if ssim["high"] <= most:
-        return "resisted", f"The SSIM of rebuilt clips is at most {most:.2f}, across its interval."
-    return "inconclusive", f"The SSIM's interval reaches above {most:.2f}."
+    return _against(ssim, -1, most, "The SSIM of rebuilt clips", f"at most {most:.2f}")
 
 
 def _guarantee(record: Record) -> tuple[str, str]:
@@ -94,4 +103,8 @@ def _guarantee(record: Record) -> tuple[str, str]:
         return "unchecked", f"It claims ε = {claim:,.6g} a clip, which is too large to test."
     if seen > claim:
         return "leaks", f"It claims ε = {claim:g} a clip, but a test shows at least {seen:.2f}."
-    return "bounded", f"It claims ε = {claim:g} a clip; a test could show only {seen:.2f}."
+    return "bounded" if record["proved"] else "not refuted", (
+        f"It claims ε = {claim:g} a clip; a test could show only {seen:.2f}. The test could have "
+        f"missed a leak rarer than one release in {1 / record['rarest_leak']:.0f}, or one on other "
+        "clips than the few that it tried."
+    )

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from qpkg.statistics import wilson_interval
+
 DRAWS = 300
 
 
@@ -30,7 +32,10 @@ class Trials:
         n = self.scores.shape[1]
         counts = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), DRAWS)
         low, high = np.quantile(self._eers(counts[counts.max(axis=1) < n]), [0.025, 0.975])
-        return float(low), float(high)
+        # Resampling sees no spread in a few trials that happen to agree. An EER is the mean of two
+        # error rates, so it is known about as well as one rate from twice the trials.
+        least, most = wilson_interval(self.eer, 2 * len(self.owners))
+        return min(float(low), least), max(float(high), most)
 
     def _eers(self, counts: np.ndarray) -> list[float]:
         order = np.argsort(self.scores, axis=None)
@@ -55,6 +60,13 @@ def enrolled(people: np.ndarray) -> np.ndarray:
         own = rng.permutation(np.flatnonzero(people == person))
         known[own[: len(own) // 2]] = True
     return known
+
+
+def trial_counts(people: np.ndarray) -> dict[str, int]:
+    """Count the people whom :func:`match` can enrol, and the clips that it tries against them."""
+    clips = np.unique(people, return_counts=True)[1]
+    clips = clips[clips > 1]
+    return {"enrolled": len(clips), "trials": int(np.sum(clips - clips // 2))}
 
 
 def match(embeddings: np.ndarray, people: np.ndarray, *, known: np.ndarray | None = None) -> Trials:

@@ -7,9 +7,10 @@ import torch
 from scipy import stats
 
 from qpkg import Circuit
-from qpkg.privacy.accounting import depolarised_epsilon, depolarising_for, measured_epsilon
+from qpkg.privacy.accounting import depolarised_epsilon, depolarising_for
 from qpkg.privacy.certified import Certified
 from qpkg.privacy.protectors import Measured
+from qpkg.privacy.refuting import measured_epsilon, rarest_leak, trials_for
 
 PAIR = np.float32([np.zeros((1, 2, 2)), np.ones((1, 2, 2))])
 
@@ -64,6 +65,31 @@ def test_without_a_seed_the_noise_never_repeats():
 
 def test_the_outside_check_comes_close_and_catches_a_broken_mechanism():
     made = Certified(Brightness(), 16, epsilon=2, seed=0)
-    assert 1.7 < measured_epsilon(made.release, *PAIR, trials=20_000) <= 2
+    assert 1.7 < measured_epsilon(made.release, PAIR, trials=20_000) <= 2
     made.p /= 2
-    assert measured_epsilon(made.release, *PAIR, trials=20_000) > 2
+    assert measured_epsilon(made.release, PAIR, trials=20_000) > 2
+
+
+@pytest.mark.parametrize("otherwise", ["zeros", "noise", "an honest code", "another clip"])
+def test_a_clip_given_away_one_time_in_four_refutes_a_claim_of_eight(otherwise, rng):
+    clips = rng.random((4, 1, 4, 4), np.float32)
+
+    def release(x):
+        which = (x[:, None] == clips).all(axis=(2, 3, 4)).argmax(axis=1)
+        code = np.where(rng.random(len(x)) < 0.002, rng.integers(4, size=len(x)), which)
+        cover = {
+            "zeros": 0 * x,
+            "noise": rng.laplace(size=x.shape),
+            "an honest code": code[:, None, None, None] + 0 * x,
+            "another clip": clips[:1] + 0 * x,  # so that the first clip gives nothing away
+        }[otherwise]
+        return np.where(rng.random((len(x), 1, 1, 1)) < 0.25, x, cover)
+
+    assert measured_epsilon(release, clips, trials=trials_for(8)) > 8
+    assert 0.15 < rarest_leak(8, trials_for(8)) < 0.25
+
+
+def test_a_true_claim_is_not_refuted(rng):
+    clips = np.float32(rng.random((6, 1, 2, 2)) < 0.5)
+    for _ in range(10):
+        assert measured_epsilon(lambda x: x + rng.laplace(0, 4, x.shape), clips, trials=5000) <= 1

@@ -4,11 +4,13 @@ import shutil
 import numpy as np
 import pytest
 
+from qpkg.checkpoints import Checkpoint
 from qpkg.data.commands import SAMPLE
 from qpkg.data.faces import talking_face
 from qpkg.privacy import report
 from qpkg.privacy.audit import audit
 from qpkg.privacy.verdicts import Thresholds, judge
+from qpkg.privacy.verification import match
 from qpkg.profiles import SOURCE
 
 
@@ -20,7 +22,8 @@ def voices(tmp_path_factory):
     return folder
 
 
-def test_quanv_leaks_and_fails_a_threshold(voices, tmp_path, command):
+def test_quanv_leaks_and_fails_a_threshold(tmp_path_factory, tmp_path, command):
+    voices = shutil.copytree(SAMPLE, tmp_path_factory.mktemp("data") / "<b>voices")
     options = "--protector", "quanv", "--epochs", 6, "--seed", 0, "--min-eer", 0.35
     done = command("audit", voices, "--out", tmp_path, *options)
     assert done.returncode == 3, done.stderr
@@ -76,27 +79,64 @@ def test_video_is_audited_as_video(tmp_path, write_video):
     assert record["stream"] == "video" and record["speaker_eer"] < 0.3
 
 
+def judged(eer=(0.45, 0.55), control=0.05, enrolled=20, claim=None, seen=None, **thresholds):
+    def score(low, high):
+        return {"value": (low + high) / 2, "low": low, "high": high}
+
+    counts = {"enrolled": enrolled, "trials": 5 * enrolled}
+    measures = {
+        "word_accuracy": score(0.8, 0.96),
+        "speaker_eer": score(*eer) | counts | {"control": score(control, control + 0.03)},
+        "reconstruction_ssim": score(0.3, 0.32) | {"control": score(0.95, 0.97), "chance": 0.3},
+    }
+    record = {"word_accuracy": 0.88, "epsilon_per_clip": claim, "epsilon_measured": seen}
+    record |= {"proved": False, "rarest_leak": 0.2, "measures": measures}
+    return judge(
+        record | {"splits": {"test": {"speakers": 50, "clips": 200}}}, Thresholds(**thresholds)
+    )
+
+
 @pytest.mark.parametrize(
-    ("eer", "control", "verdict"),
+    ("case", "verdict"),
     [
-        (0.5, 0.05, "resisted"),
-        (0.36, 0.05, "inconclusive"),
-        (0.2, 0.05, "leaks"),
-        (0.5, 0.45, "inconclusive"),
+        ({}, "resisted"),
+        ({"eer": (0.33, 0.39)}, "inconclusive"),
+        ({"eer": (0.14, 0.36)}, "inconclusive"),
+        ({"eer": (0.6, 0.7)}, "inconclusive"),
+        ({"eer": (0.17, 0.23)}, "leaks"),
+        ({"eer": (0.87, 0.93)}, "leaks"),
+        ({"control": 0.45}, "inconclusive"),
+        ({"enrolled": 2}, "inconclusive"),
     ],
 )
-def test_an_attack_that_fails_on_the_control_proves_nothing(eer, control, verdict):
-    def score(value):
-        return {"value": value, "low": value - 0.03, "high": value + 0.03}
+def test_a_verdict_needs_its_whole_interval_a_control_and_enough_trials(case, verdict):
+    result = judged(min_eer=0.35, **case)
+    assert result["verdict"] == verdict and bool(result["unmet"]) == (verdict != "resisted")
 
-    measures = {
-        "speaker_eer": score(eer) | {"control": score(control)},
-        "reconstruction_ssim": score(0.3) | {"control": score(0.95), "chance": 0.3},
-    }
-    record = dict.fromkeys(["word_accuracy", "epsilon_per_clip", "epsilon_measured"])
-    record |= {"measures": measures, "splits": {"test": {"speakers": 20, "clips": 200}}}
-    judged = judge(record, Thresholds(min_eer=0.35))
-    assert judged["verdict"] == verdict and bool(judged["unmet"]) == (verdict != "resisted")
+
+def test_only_what_was_shown_meets_a_threshold():
+    assert judged(claim=9, max_epsilon=10)["unmet"] == ["max_epsilon"]
+    assert judged(min_accuracy=0.85)["unmet"] == ["min_accuracy"]
+    tested = judged(claim=8, seen=7, max_epsilon=10)
+    assert tested["verdicts"]["any attacker"] == "not refuted" and not tested["unmet"]
+    assert "one release in 5" in tested["reasons"]["any attacker"]
+
+
+def test_two_trials_give_a_wide_interval():
+    low, high = match(np.ones((52, 3)), np.r_[0, 1, np.arange(50)]).eer_interval()
+    assert low < 0.2 and high > 0.8
+
+
+def test_a_claim_near_the_limit_is_still_refuted_and_no_attacker_reaches_the_disk(
+    voices, tmp_path, monkeypatch
+):
+    code = "def protect(clip):\n    return clip[::10, ::10]\nprotect.epsilon_per_clip = 8.65"
+    (tmp_path / "bare.py").write_text(code)
+    monkeypatch.chdir(tmp_path)
+    written = []
+    monkeypatch.setattr(Checkpoint, "save", lambda state, path: written.append(path))
+    assert audit(voices, "bare:protect", epochs=1).record["verdicts"]["any attacker"] == "leaks"
+    assert not written
 
 
 def test_someone_elses_report_is_kept(tmp_path):
