@@ -11,14 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from qpkg import profiles
-from qpkg.files import is_first_process, replacing
+from qpkg.files import is_first_process, replacing, writable_folder
 from qpkg.profiles import NOTEBOOKS, SOURCE
+from qpkg.publishing import own_files, publish
 
 PAGES = "_config.yml", "_toc.yml", "book", "notebooks"
-
-
-class BookError(RuntimeError):
-    """A chapter failed, or the site did not build cleanly."""
 
 
 def run_chapter(
@@ -34,7 +31,7 @@ def run_chapter(
         raise ValueError("give the folder for results as --out DIR")
     if out.resolve() == NOTEBOOKS.resolve():
         raise ValueError(f"--out {out} would overwrite the book's own notebooks")
-    parameters["out"] = str(out.resolve())
+    parameters["out"] = str(writable_folder(out).resolve())
     # Results get passed around, so the recorded command leaves out local paths.
     command = ["qpkg", "run", chapter, "--profile", profile, *(["--data", "DIR"] if data else [])]
     command += [word for pair in overrides.items() for word in ("-p", *pair)]
@@ -47,36 +44,18 @@ def run_chapter(
 def execute(chapter: str, target: Path, parameters: Mapping[str, Any], *, cwd: Path) -> None:
     """Run a notebook and write it without timings or progress bars."""
     import nbformat
-    import papermill
-    from traitlets.config import Config
+    from papermill.iorw import load_notebook_node
+    from papermill.parameterize import parameterize_notebook
 
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages speed torch up on the CPU
-    os.environ.setdefault("PYTHONWARNINGS", "ignore:IProgress")  # our progress bars are text
-    try:
-        with tempfile.TemporaryDirectory() as sockets:
-            # Sockets in a private folder keep the data off TCP ports.
-            private = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
-            notebook = papermill.execute_notebook(
-                NOTEBOOKS / f"{chapter}.ipynb",
-                None,
-                dict(parameters),
-                kernel_name="python3",
-                cwd=cwd,
-                progress_bar=False,
-                stderr_file=sys.stderr,
-                config=Config(KernelManager=Config(private)),
-            )
-    except papermill.PapermillExecutionError as error:
-        bad_input = error.ename in ("ValueError", "FileNotFoundError")
-        raise BookError(f"{chapter}: {error.evalue if bad_input else error}") from error
-    del notebook.metadata["papermill"]
+    from qpkg import executing
+
+    notebook = load_notebook_node(str(NOTEBOOKS / f"{chapter}.ipynb"))
+    if parameters:
+        notebook = parameterize_notebook(notebook, dict(parameters))
+    notebook = executing.execute(notebook, chapter, cwd=cwd)
     for cell in notebook.cells:
-        cell.metadata.pop("papermill", None)
-        cell.metadata.pop("execution", None)
         if "injected-parameters" in cell.metadata.get("tags", ()):
             cell.metadata["tags"].append("remove-cell")  # each chapter prints the settings it used
-        if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     if is_first_process():
         with replacing(target) as partial:
             nbformat.write(notebook, partial)
@@ -85,8 +64,8 @@ def execute(chapter: str, target: Path, parameters: Mapping[str, Any], *, cwd: P
 def build(*, profile: str, data: Path | None, out: Path, run: bool = True) -> Path:
     """Build ``out/html`` from freshly executed chapters or, without ``run``, the committed ones."""
     site = out / "html"
-    if site.exists() and any(site.iterdir()) and not (site / ".buildinfo").exists():
-        raise ValueError(f"{site} exists and is not a built book: move it, or choose another --out")
+    own_files(site)
+    writable_folder(site)
     executed = []
     for chapter in profiles.chapters() if run else []:
         print(f"Running {chapter}", file=sys.stderr)
@@ -106,8 +85,6 @@ def build(*, profile: str, data: Path | None, out: Path, run: bool = True) -> Pa
         strict = ["--warningiserror", "--nitpick", "--keep-going"]
         done = subprocess.run([*launch, "build", folder, *strict], capture_output=True, text=True)
         if done.returncode:
-            raise BookError(f"the site did not build cleanly:\n{done.stderr}")
-        if site.exists():
-            site.replace(staging / "previous")
-        (staging / "_build" / "html").replace(site)
+            raise ChildProcessError(f"the site did not build cleanly:\n{done.stderr}")
+        publish(staging / "_build" / "html", site)
     return site

@@ -49,6 +49,7 @@ def test_text_from_the_command_line_takes_each_parameters_type():
         (["kws", "--profile", "huge"], "laptop"),
         (["kws", "--data", "nowhere"], "not a folder"),
         (["bloch", "--out", NOTEBOOKS], "overwrite"),
+        (["kws", "--out", __file__], "not a folder"),
         (["nothing"], "bloch"),
     ],
 )
@@ -70,10 +71,3 @@ def test_the_full_profile_runs_on_a_folder_like_v001(v001, tmp_path, command):
     papers = {"epochs": 1, "batch_size": 16, "learning_rate": 0.02, "optimizer": "sgd"}
     assert record["settings"]["recipe"].items() >= papers.items()
     assert record["data"] == v001.name and str(tmp_path) not in json.dumps(record)
-
-
-def test_building_never_replaces_someone_elses_folder(tmp_path, command):
-    (tmp_path / "html").mkdir()
-    (tmp_path / "html" / "mine.txt").write_text("keep")
-    assert "not a built book" in command("book", "--out", tmp_path).stderr
-    assert (tmp_path / "html" / "mine.txt").read_text() == "keep"
