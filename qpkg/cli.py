@@ -1,5 +1,6 @@
 """The ``qpkg`` command. Each command imports what it needs, so that help comes at once."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -138,11 +139,21 @@ def encode(
     ] = None,
     stream: Stream = None,
     epsilon: Epsilon = None,
+    loudest: Annotated[bool, typer.Option(help="Keep one second of each file.")] = False,
 ) -> None:
     """Write shuffled features to OUT, and keep the key and the file names outside it."""
     from qpkg.encoding import encode
 
-    good, bad = encode(source, protector, out, key=key, stream=stream, train=train, epsilon=epsilon)
+    good, bad = encode(
+        source,
+        protector,
+        out,
+        key=key,
+        stream=stream,
+        train=train,
+        epsilon=epsilon,
+        loudest=loudest,
+    )
     print(f"{out} holds the features of {good} file(s)")
     if bad:
         raise ValueError(f"{bad} file(s) were left out, as named above")
@@ -191,9 +202,8 @@ def mark_lab(
 
 
 def main() -> None:
-    from qpkg.book import BookError
-
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # tidy up first
     try:
         app(prog_name="qpkg")
-    except (ValueError, OSError, BookError) as error:
+    except (ValueError, OSError) as error:
         sys.exit(f"Error: {error}")

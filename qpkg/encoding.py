@@ -1,12 +1,9 @@
 """Turn recordings into protected features that can be handed to someone else."""
 
 import hashlib
-import json
 import random
-import secrets
-import tempfile
 from collections.abc import Sequence
-from itertools import count
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +12,12 @@ from tqdm import tqdm
 
 from qpkg.data import clips
 from qpkg.data.media import media_files
-from qpkg.files import replacing
+from qpkg.files import sole_writer
 from qpkg.privacy.catalogue import LEARNED, check_name, protector
 from qpkg.privacy.keys import Key
 from qpkg.privacy.protectors import Protector
+from qpkg.release_folder import Release, read_manifest
 
-FORMAT, VERSION = "qpkg.features", 1
-MANIFEST = "manifest.json"
 SHAPES = {"audio": (1, 60, 126), "video": (25, clips.VIDEO_SIZE, clips.VIDEO_SIZE)}
 PART_BYTES, PART_FILES = 2**26, 256  # a part aims to stay under both
 
@@ -35,37 +31,41 @@ def encode(
     stream: str | None = None,
     train: Path | None = None,
     epsilon: float | None = None,
+    loudest: bool = False,
 ) -> tuple[int, int]:
     """Encode what ``out`` still lacks. Returns how many files it holds, and how many were bad."""
     check_name(name, epsilon=epsilon)
     files, out = _files(source), out.resolve()
-    key = key or out.with_name(f"{out.name}.key.jsonl")
-    if key.resolve().is_relative_to(out):
+    key = (key or _usual_key(out)).resolve()
+    if key.is_relative_to(out):
         raise ValueError(f"the key {key} would be released with {out}: put it elsewhere")
-    manifest, stream = _manifest(out), clips.choose_stream(list(files.values()), stream)
-    if manifest and not key.exists():
-        raise ValueError(f"{out} was begun with a key that is not at {key}: give it with --key")
+    if out.is_file():
+        raise ValueError(f"--out {out} is a file, not a folder")
+    stream = clips.choose_stream(list(files.values()), stream)
     settings: dict[str, Any] = {"protector": name, "stream": stream}
     settings |= {"clip_shape": list(SHAPES[stream]), "epsilon": epsilon and str(epsilon)}
-    if not key.exists():
-        Key.create(key, _new_protector(name, stream, train, epsilon), **settings)
-    secret = Key.load(key)
-    if manifest and manifest["key_id"] != secret.header["key_id"]:
-        raise ValueError(f"{out} was begun with another key than {key}")
-    for setting, value in settings.items():
-        if secret.header[setting] != value:
-            raise ValueError(f"{key} was made with {setting} {secret.header[setting]}, not {value}")
-    made = secret.protector()
-    manifest = manifest or {
-        "format": FORMAT,
-        "version": VERSION,
-        "release": secrets.token_hex(8),
-        "key_id": secret.header["key_id"],
-        "protector": name,
-        "stream": stream,
-        "epsilon_per_clip": made.epsilon_per_clip(SHAPES[stream]),
-    }
-    return _fill(out, manifest, secret, made, files)
+    with sole_writer(out), sole_writer(key):
+        manifest = read_manifest(out)
+        if manifest and not key.exists():
+            raise ValueError(f"{out} was begun with a key that is not at {key}: give it with --key")
+        if not key.exists():
+            Key.create(key, _new_protector(name, stream, train, epsilon), **settings)
+        secret = Key.load(key)
+        if manifest and manifest["key_id"] != secret.header["key_id"]:
+            raise ValueError(f"{out} was begun with another key than {key}")
+        for setting, value in settings.items():
+            if (used := secret.header[setting]) != value:
+                raise ValueError(f"{key} was made with {setting} {used}, not {value}")
+        made = secret.protector()
+        about = {"key_id": secret.header["key_id"], "protector": name, "stream": stream}
+        about["epsilon_per_clip"] = made.epsilon_per_clip(SHAPES[stream])
+        if not manifest and about["epsilon_per_clip"] is not None:
+            _check_unspent(secret, out, files)
+        return _fill(Release(out, secret, about), made, files, loudest=loudest)
+
+
+def _usual_key(out: Path) -> Path:
+    return out.with_name(f"{out.name}.key.jsonl")
 
 
 def _files(source: Path) -> dict[str, Path]:
@@ -74,19 +74,24 @@ def _files(source: Path) -> dict[str, Path]:
     paths = media_files(source, "**/*") if source.is_dir() else []
     if not paths:
         raise FileNotFoundError(f"{source} is not a recording, nor a folder that holds any")
-    return {path.relative_to(source).as_posix(): path for path in paths}
+    # A recording that is also reached through a link counts once, under its real name if it can.
+    root, once = source.resolve(), {}
+    for path in paths:
+        if (real := path.resolve()) not in once or real == root / path.relative_to(source):
+            once[real] = path
+    return {path.relative_to(source).as_posix(): path for path in once.values()}
 
 
-def _manifest(out: Path) -> dict[str, Any]:
-    if not out.exists() or all(path.name.startswith(".") for path in out.iterdir()):
-        return {}
-    try:
-        manifest: dict[str, Any] = json.loads((out / MANIFEST).read_bytes())
-        if (manifest["format"], manifest["version"]) == (FORMAT, VERSION):
-            return manifest
-    except (OSError, ValueError, KeyError, TypeError):
-        pass
-    raise ValueError(f"{out} holds files that are not {FORMAT} {VERSION}: choose another --out")
+def _check_unspent(secret: Key, out: Path, files: dict[str, Path]) -> None:
+    """Refuse to fill again a folder that was deleted: somebody may have a copy."""
+    unnamed = str(out) if secret.path == _usual_key(out) else None
+    earlier = (part for part in secret.parts if part.get("folder", unnamed) == str(out))
+    spent = {digest for part in earlier for digest in part["files"].values()}
+    if spent and (name := next((n for n, p in files.items() if _digest(p) in spent), None)):
+        raise ValueError(
+            f"{name} was released in {out}, which is now gone, and encoding it again would spend "
+            f"its ε twice. If nobody has seen that release, delete {secret.path} too"
+        )
 
 
 def _new_protector(name: str, stream: str, train: Path | None, epsilon: float | None) -> Protector:
@@ -100,9 +105,8 @@ def _new_protector(name: str, stream: str, train: Path | None, epsilon: float | 
     from qpkg.privacy.evaluation import Evaluation
     from qpkg.privacy.learners import Learner
 
-    with tempfile.TemporaryDirectory() as cache:
-        lessons = Evaluation(*open_clips(train, stream=stream), Learner(Path(cache))).lessons
-        return protector(name, lessons.splits["train"].inputs, lessons=lessons, epsilon=epsilon)
+    lessons = Evaluation(*open_clips(train, stream=stream), Learner()).lessons
+    return protector(name, lessons.splits["train"].inputs, lessons=lessons, epsilon=epsilon)
 
 
 def _public_clips(stream: str) -> np.ndarray:
@@ -115,28 +119,21 @@ def _public_clips(stream: str) -> np.ndarray:
 
 
 def _fill(
-    out: Path, manifest: dict[str, Any], secret: Key, made: Protector, files: dict[str, Path]
+    release: Release, made: Protector, files: dict[str, Path], *, loudest: bool
 ) -> tuple[int, int]:
-    def publish(*, complete: bool) -> None:
-        sizes = {name: len(part["rows"]) for name, part in sorted(parts.items())}
-        with replacing(out / MANIFEST) as partial:
-            partial.write_text(
-                json.dumps(manifest | {"parts": sizes, "complete": complete}, indent=1)
-            )
-
-    mine = (part for part in secret.parts if part["release"] == manifest["release"])
-    parts = {part["part"]: part for part in mine if (out / part["part"]).exists()}
-    done = {name: digest for part in parts.values() for name, digest in part["files"].items()}
+    parts, out = release.parts.values(), release.folder
+    if any(part.get("loudest", loudest) != loudest for part in parts):
+        raise ValueError(f"{out} was begun {'without' if loudest else 'with'} --loudest")
+    done = {name: digest for part in parts for name, digest in part["files"].items()}
     for name, digest in done.items():
         if name not in files or _digest(files[name]) != digest:
             raise ValueError(f"{out} holds features of {name}, which has since changed or gone")
     waiting = [name for name in files if name not in done]
     random.SystemRandom().shuffle(waiting)
-    publish(complete=False)
-    audio = manifest["stream"] == "audio"
-    read: clips.Reader = clips.seconds_of_sound if audio else clips.seconds_of_video
+    release.publish(complete=False)
+    audio = release.manifest["stream"] == "audio"
+    read = partial(clips.seconds_of_sound if audio else clips.seconds_of_video, loudest=loudest)
     transform = clips.mel_clips if audio else None
-    free = (name for n in count() if not (out / (name := f"part-{n:05}.npz")).exists())
     size, good = clips.CHUNK, len(done)
     with tqdm(total=len(files), initial=good, unit="file", delay=1, mininterval=1) as progress:
         while waiting:
@@ -145,14 +142,11 @@ def _fill(
             if not (names := [name for name in names if files[name] in found]):
                 continue
             features, rows = _shuffled(made, names, [found[files[name]] for name in names])
-            part = {"release": manifest["release"], "part": next(free), "rows": rows}
-            # The key learns of a part before it exists, so no row is ever without its name.
-            secret.add(part | {"files": {name: _digest(files[name]) for name in names}})
-            with replacing(out / part["part"]) as partial:
-                np.savez(partial, features=features)
-            parts[part["part"]], good = part, good + len(names)
+            digests = {name: _digest(files[name]) for name in names}
+            release.add(features, rows=rows, files=digests, loudest=loudest)
+            good += len(names)
             size = int(np.clip(PART_BYTES * len(names) // features.nbytes, 1, PART_FILES))
-    publish(complete=True)
+    release.publish(complete=True)
     return good, len(files) - good
 
 

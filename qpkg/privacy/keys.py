@@ -47,7 +47,7 @@ class Key:
                 raise ValueError
         except (ValueError, KeyError, TypeError):
             raise ValueError(f"{path} is not a {FORMAT} file of version {VERSION}") from None
-        return cls(check_private(path), header, parts)
+        return cls(check_private(path).resolve(), header, parts)
 
     def protector(self) -> Protector:
         state = safetensors.torch.load(base64.b64decode(self.header["state"]))
