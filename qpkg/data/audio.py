@@ -1,15 +1,18 @@
 """Decode recordings, and bring them to one length."""
 
+from collections.abc import Iterator
+
 import av
 import numpy as np
 import soxr
 
-from qpkg.data.media import Source, TooLarge, Upload, check_complete, open_media, stated_seconds
+from qpkg.data.media import Source, TooLarge, decoded
 
 SAMPLE_RATE = 16_000
 MAX_SECONDS = 3600
 MAX_RATE = 384_000  # samples a second, over all channels, in a file of the longest length
-UNKNOWN_SIZE = 0x7FFF0000  # a recorder that writes WAV as it goes puts 0, or at least this
+CANCELLED = 0.1  # of the channels' power, left in their sum; unrelated channels leave it all
+GAP_SECONDS = 0.03, 10  # a shorter step in the clock is rounding, and a longer one a new clock
 
 
 def load_audio(path: Source, *, max_seconds: float = MAX_SECONDS) -> np.ndarray:
@@ -18,66 +21,81 @@ def load_audio(path: Source, *, max_seconds: float = MAX_SECONDS) -> np.ndarray:
     Returns
     -------
     ndarray, shape (samples,)
-        float32 in [-1, 1] at 16 kHz; the mean of the channels.
+        float32 in [-1, 1] at 16 kHz; the mean of the channels, scaled down if it peaks over 1.
     """
     return timed_audio(path, max_seconds=max_seconds)[0]
 
 
-def timed_audio(path: Source, *, max_seconds: float = MAX_SECONDS) -> tuple[np.ndarray, float]:
-    """Return the wave, and the time in seconds at which it starts on the file's clock."""
-    samples, start = av.AudioFifo(), 0.0
-    too_long = TooLarge(f"{path} is over the limit of {max_seconds:g} seconds: cut it")
-    with open_media(path) as container:
-        if not container.streams.audio:
-            raise ValueError(f"{path} has no sound track")
-        stream = container.streams.audio[0]
-        if (stated := stated_seconds(container, stream)) > max_seconds + 0.15:
-            raise too_long
-        for packet in container.demux(stream):
-            if packet.is_corrupt and _states_its_size(path, container):
-                raise ValueError(f"{path} is truncated: it ends before its header says")
-            for frame in packet.decode():
-                if not samples.samples:
-                    start = frame.time or 0.0
-                frame.pts = None  # the queue refuses timestamps that do not start at zero
-                try:
-                    samples.write(frame)
-                except ValueError as error:
-                    raise ValueError(f"{path} changes its sound format part-way") from error
-                if samples.samples > (max_seconds + 0.15) * frame.rate:
-                    raise too_long
-                values = samples.samples * frame.layout.nb_channels
-                if frame.rate > MAX_RATE or values > max_seconds * MAX_RATE:
-                    raise TooLarge(f"{path} has over {MAX_RATE:,} samples a second")
-        whole = samples.read()
-    wave = _mono(whole) if whole else np.empty(0)
-    if not len(wave):
+def timed_audio(
+    path: Source, *, max_seconds: float = MAX_SECONDS, fill_gaps: bool = False
+) -> tuple[np.ndarray, float]:
+    """Return the wave, and the time in seconds at which it starts on the file's clock.
+
+    With ``fill_gaps``, lost sound becomes silence, so that the rest stays in step with a picture.
+    """
+    waves: list[np.ndarray] = []
+    start = together = apart = 0.0
+    for time, gap, stretch in _stretches(path, max_seconds, fill_gaps):
+        channels = _channels(stretch)
+        wave = channels[0]
+        if len(channels) > 1:
+            with np.errstate(all="ignore"):  # NaN and infinity are refused below
+                wave = channels.mean(axis=0)
+                together += float(wave.var()) * len(channels) ** 2 * len(wave)
+                apart += sum(float(channel.var()) for channel in channels) * len(wave)
+        if stretch.rate != SAMPLE_RATE:
+            # FFmpeg's resampler would do this too, but starting it costs more than the decoding.
+            wave = soxr.resample(wave, stretch.rate, SAMPLE_RATE)
+        start = start if waves else time
+        waves += [np.zeros(round(gap * SAMPLE_RATE), np.float32), wave]
+    if not any(map(len, waves)):
         raise ValueError(f"{path} holds no samples")
-    check_complete(path, len(wave) / SAMPLE_RATE, stated)
-    if not np.isfinite(wave).all():
+    wave = np.concatenate(waves)
+    if not np.isfinite(peak := np.abs(wave).max()):
         raise ValueError(f"{path} holds NaN or infinite samples")
-    return wave.clip(-1, 1), start
+    if together < CANCELLED * apart:
+        raise ValueError(
+            f"the channels of {path} cancel each other, as when one is inverted: keep only one"
+        )
+    return wave / peak if peak > 1 else wave, start
 
 
-def _mono(frame: av.AudioFrame) -> np.ndarray:
-    # FFmpeg's resampler would do this too, but starting it costs several times the decoding.
+def _stretches(
+    path: Source, max_seconds: float, fill_gaps: bool
+) -> Iterator[tuple[float, float, av.AudioFrame]]:
+    """Yield each stretch of one format, after its time and the seconds of silence before it."""
+    queue, form, seconds, values = av.AudioFifo(), None, 0.0, 0
+    time = gap = clock = 0.0
+    for header, frame in decoded(path, "sound"):
+        now = frame.time or 0.0
+        late = now - clock if fill_gaps and form else 0.0
+        lost = late if GAP_SECONDS[0] < late < GAP_SECONDS[1] else 0.0
+        rate, channels = frame.rate, frame.layout.nb_channels
+        if lost or form != (rate, frame.layout.name, frame.format.name):
+            if stretch := queue.read():
+                yield time, gap, stretch
+            queue, time, gap = av.AudioFifo(), now, lost
+            form = rate, frame.layout.name, frame.format.name
+        clock = now + frame.samples / rate
+        seconds, values = seconds + lost + frame.samples / rate, values + frame.samples * channels
+        if max(seconds, header.seconds) > max_seconds + 0.15:
+            raise TooLarge(f"{path} is over the limit of {max_seconds:g} seconds: cut it")
+        if rate > MAX_RATE or values > max_seconds * MAX_RATE:
+            raise TooLarge(f"{path} has over {MAX_RATE:,} samples a second")
+        frame.pts = None  # the queue refuses timestamps that do not start at zero
+        queue.write(frame)
+    if stretch := queue.read():
+        yield time, gap, stretch
+
+
+def _channels(frame: av.AudioFrame) -> np.ndarray:
+    """Return float32 (channels, samples), on which full scale is 1."""
     values = frame.to_ndarray()
     channels = values if frame.format.is_planar else values.reshape(frame.samples, -1).T
-    wave = channels.mean(axis=0, dtype=np.float32)
+    channels = channels.astype(np.float32, order="C", copy=False)
     if values.dtype.kind in "iu":
-        wave = wave / 2 ** (frame.format.bits - 1) - (values.dtype.kind == "u")
-    return np.asarray(
-        wave if frame.rate == SAMPLE_RATE else soxr.resample(wave, frame.rate, SAMPLE_RATE)
-    )
-
-
-def _states_its_size(path: Source, container: av.container.InputContainer) -> bool:
-    """Tell a WAV that was cut short from one that never gave its size: FFmpeg flags both."""
-    if container.format.name != "wav":
-        return False
-    head = path.getvalue()[:4096] if isinstance(path, Upload) else np.fromfile(path, "B", 4096)
-    size = bytes(head).partition(b"data")[2][:4]
-    return 0 < int.from_bytes(size, "little") < UNKNOWN_SIZE
+        channels *= 2.0 ** (1 - frame.format.bits)
+    return channels - 1 if values.dtype.kind == "u" else channels
 
 
 def is_silent(wave: np.ndarray) -> bool:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from qpkg.data.audio import MAX_SECONDS, SAMPLE_RATE, busiest, fit_length, is_silent, load_speech
+from qpkg.data.audio import MAX_SECONDS, SAMPLE_RATE, busiest, fit_length, load_speech
 from qpkg.data.examples import Arrays
 from qpkg.data.features import mel_spectrogram
 from qpkg.data.media import Source, has_picture
@@ -26,31 +26,40 @@ Reader = Callable[[Path], np.ndarray]
 Transform = Callable[[np.ndarray], np.ndarray]
 CHUNK = 16  # clips transformed at once: their spectra stay in the processor's cache
 VIDEO_SIZE = 48
-WHOLE_WORD = 0.98  # of a recording's energy
+SLIVER_SECONDS = 0.2  # a shorter last part holds no word, and would cost a whole ε
 
 
-def seconds_of_sound(path: Source, *, max_seconds: float = MAX_SECONDS) -> np.ndarray:
-    """Return a recording as waves (N, 16000): one if that holds its speech, or else all of it."""
+def seconds_of_sound(
+    path: Source, *, loudest: bool = False, max_seconds: float = MAX_SECONDS
+) -> np.ndarray:
+    """Return a recording as waves (N, 16000): every second, or only the ``loudest``.
+
+    N follows from the length alone, so that it says nothing of what was said.
+    """
     wave = load_speech(path, max_seconds=max_seconds)
-    loudest = fit_length(wave, SAMPLE_RATE)
-    if np.square(loudest).sum() >= WHOLE_WORD * np.square(wave).sum():
-        return loudest[None]
-    seconds = np.pad(wave, (0, -len(wave) % SAMPLE_RATE)).reshape(-1, SAMPLE_RATE)
-    return np.stack([second for second in seconds if not is_silent(second)] or [loudest])
+    if loudest:
+        return fit_length(wave, SAMPLE_RATE)[None]
+    return _whole_seconds(wave, SAMPLE_RATE, "constant")
 
 
-def seconds_of_video(path: Path, *, most: int | None = None) -> np.ndarray:
-    """Return the middle square of a video as clips (N, 25, 48, 48), repeating its last frame.
+def seconds_of_video(path: Path, *, loudest: bool = False) -> np.ndarray:
+    """Return the middle square of a video as clips (N, 25, 48, 48), cut as sound is.
 
-    With ``most``, only that many seconds are kept: those with the most movement.
+    The ``loudest`` second is the one with the most movement.
     """
     frames, _ = timed_frames(path)
     frames = crop(frames, whole_frame(frames), VIDEO_SIZE) / np.float32(255)
-    if most:
+    if loudest:
         movement = np.square(np.diff(frames, axis=0, prepend=frames[:1])).sum(axis=(1, 2))
-        frames = frames[busiest(movement, most * FRAME_RATE) :][: most * FRAME_RATE]
-    frames = np.pad(frames, [(0, -len(frames) % FRAME_RATE), (0, 0), (0, 0)], "edge")
-    return frames.reshape(-1, FRAME_RATE, VIDEO_SIZE, VIDEO_SIZE)
+        frames = frames[busiest(movement, FRAME_RATE) :][:FRAME_RATE]
+    return _whole_seconds(frames, FRAME_RATE, "edge")
+
+
+def _whole_seconds(values: np.ndarray, rate: int, fill: Literal["constant", "edge"]) -> np.ndarray:
+    count = max(1, (len(values) + rate - round(SLIVER_SECONDS * rate)) // rate)
+    if (missing := count * rate - len(values)) > 0:
+        values = np.pad(values, [(0, missing)] + [(0, 0)] * (values.ndim - 1), fill)
+    return values[: count * rate].reshape(count, rate, *values.shape[1:])
 
 
 def mel_clips(waves: np.ndarray, *, scale: str = "log") -> np.ndarray:
@@ -104,4 +113,4 @@ def read_corpus(
 
 
 def video_clips(corpus: "Corpus") -> tuple["Corpus", dict[str, Arrays]]:
-    return read_corpus(corpus, partial(seconds_of_video, most=1))
+    return read_corpus(corpus, partial(seconds_of_video, loudest=True))

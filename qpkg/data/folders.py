@@ -69,6 +69,11 @@ def speaker_in_name(path: Path) -> str:
     return _plain(path.name.rpartition("_nohash_")[0])
 
 
+def read_text(path: Path) -> str:
+    """Read a file that a person saved, in UTF-8, UTF-16 or Windows-1252."""
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+
+
 def _table_in(folder: Path) -> Path | None:
     return next((path for path in folder.glob("*") if path.name.lower() == TABLE), None)
 
@@ -81,7 +86,9 @@ def _plain(text: str) -> str:
 def _listed(folder: Path, table: Path) -> list[tuple[Path, str, str]]:
     # A row may give a file's path in the folder, or just its name.
     known = defaultdict(list)
-    for path in media_files(folder, "**/*"):
+    paths = [*media_files(folder, "**/*"), *recordings(folder)]
+    # Where a word's folder is a link to a deeper one, its files go by the word.
+    for path in {(path.parent.resolve(), path.name): path for path in paths}.values():
         for spelling in {path.relative_to(folder).as_posix(), path.name, path.resolve().as_posix()}:
             known[_plain(spelling)].append(path)
     rows: dict[Path, tuple[Path, str, str]] = {}
@@ -102,10 +109,9 @@ def _listed(folder: Path, table: Path) -> list[tuple[Path, str, str]]:
 
 
 def _read(table: Path) -> pd.DataFrame:
-    text = UnicodeDammit(table.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     # Spreadsheets often have a title above the header.
     body = dropwhile(
-        lambda line: not all(c in line.lower() for c in COLUMNS), (text or "").splitlines()
+        lambda line: not all(c in line.lower() for c in COLUMNS), read_text(table).splitlines()
     )
     try:
         lines = StringIO("\n".join(body) or "no,header")

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from qpkg.data.audio import SAMPLE_RATE, load_audio
-from qpkg.data.media import AUDIO_SUFFIXES
+from qpkg.data.media import AUDIO_SUFFIXES, media_files
 from qpkg.files import StrPath
 
 NOISEX_RATE = 19_980
@@ -40,14 +40,13 @@ def load_noises(folder: StrPath, test_types: Collection[str]) -> tuple[Noises, N
         )
     train: Noises = {}
     test: dict[str, list[np.ndarray]] = {name: [] for name in test_types}
-    for path in sorted(Path(folder).rglob("[!.]*")):
-        if path.suffix.lower() in (*AUDIO_SUFFIXES, ".mat"):
-            inside = path.relative_to(folder)
-            names = {part.lower() for part in inside.with_suffix("").parts}
-            if kind := next((name for name in test if name.lower() in names), None):
-                test[kind].append(_load_noise(path))
-            else:
-                train[inside.as_posix()] = _load_noise(path)
+    for path in media_files(Path(folder), "**/*", suffixes={*AUDIO_SUFFIXES, ".mat"}):
+        inside = path.relative_to(folder)
+        names = {part.lower() for part in inside.with_suffix("").parts}
+        if kind := next((name for name in test if name.lower() in names), None):
+            test[kind].append(_load_noise(path))
+        else:
+            train[inside.as_posix()] = _load_noise(path)
     if missing := [name for name, waves in test.items() if not waves]:
         raise ValueError(f"{folder} has no file or folder for the test noises {missing}")
     if not train:

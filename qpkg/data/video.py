@@ -1,15 +1,18 @@
 """Decode video into grey frames at 25 a second, with its sound on the same clock."""
 
+import av
 import numpy as np
 
-from qpkg.data.audio import SAMPLE_RATE, timed_audio
-from qpkg.data.media import Source, TooLarge, check_complete, open_media, stated_seconds
+from qpkg.data.audio import GAP_SECONDS, SAMPLE_RATE, timed_audio
+from qpkg.data.media import Source, TooLarge, decoded
 from qpkg.files import StrPath
 
 FRAME_RATE = 25
 SAMPLES_PER_FRAME = SAMPLE_RATE // FRAME_RATE
 MAX_PIXELS = 2**30  # in one file: 4 GB as float32
 SMALLEST_FRAME = 32 * 32  # a smaller one takes as long to decode, so it counts as this
+REORDERED_SECONDS = 0.5  # AVI gives frames the times of their neighbours
+BROADCAST = "mpeg", "mpegts"  # their clocks may jump; elsewhere, a long step is a still picture
 
 
 def load_video(path: Source, *, max_pixels: int = MAX_PIXELS) -> np.ndarray:
@@ -32,25 +35,32 @@ def timed_frames(path: Source, *, max_pixels: int = MAX_PIXELS) -> tuple[np.ndar
 
     pictures: list[np.ndarray] = []
     times: list[float] = []
-    with open_media(path) as container:
-        if not container.streams.video or not container.streams.video[0].codec_context:
-            raise ValueError(f"{path} has no video track that can be decoded")
-        stream = container.streams.video[0]
-        stated = stated_seconds(container, stream)
-        check_size(stated * FRAME_RATE, stream.width, stream.height)
-        for frame in container.decode(stream):
-            period = float((frame.duration or 0) * stream.time_base) or 1 / FRAME_RATE
-            guess = times[-1] + period if times else 0.0
-            times.append(guess if frame.time is None else frame.time)
-            seconds = times[-1] + period - times[0]
-            check_size(max(len(times), seconds * FRAME_RATE), frame.width, frame.height)
-            grey = frame.to_ndarray(format="gray")
-            pictures.append(np.rot90(grey, round(frame.rotation / 90)).copy())
+    end = shift = first = 0.0
+    for header, frame in decoded(path, "video"):
+        time = end if frame.time is None else frame.time + shift
+        if not pictures:  # later frames are scaled to the first
+            width, height, turns = frame.width, frame.height, round(frame.rotation / 90)
+            first = end = time
+        elif (
+            time <= first
+            or time < times[-1] - REORDERED_SECONDS
+            or (header.format in BROADCAST and not times[-1] < time < end + GAP_SECONDS[1])
+        ):  # the clock starts afresh, as where two files were joined
+            shift, first, time = shift + end - time, end, end
+        times.append(time)
+        period = (frame.duration or 0) * float(frame.time_base or 0) or 1 / FRAME_RATE
+        end = max(end, time + period)
+        seconds = end - times[0]
+        check_size(max(len(times), max(seconds, header.seconds) * FRAME_RATE), width, height)
+        check_size(len(times), frame.width, frame.height)
+        try:
+            grey = frame.to_ndarray(format="gray", width=width, height=height)
+        except av.FFmpegError as error:
+            raise ValueError(f"cannot decode {path}: its colours are unsupported") from error
+        pictures.append(np.rot90(grey, turns).copy())
     if not pictures:
         raise ValueError(f"{path} holds no frames")
-    check_complete(path, seconds, stated)
-    if len({picture.shape for picture in pictures}) > 1:
-        raise ValueError(f"{path} changes its frame size part-way")
+    times.sort()
     # Each new frame is the one on the screen at the middle of its 40 ms.
     middles = times[0] + (np.arange(max(1, round(seconds * FRAME_RATE))) + 0.5) / FRAME_RATE
     return np.stack([pictures[i] for i in np.searchsorted(times, middles) - 1]), times[0]
@@ -58,7 +68,8 @@ def timed_frames(path: Source, *, max_pixels: int = MAX_PIXELS) -> tuple[np.ndar
 
 def load_recording(path: StrPath) -> tuple[np.ndarray, np.ndarray]:
     """Return 8-bit frames (T, H, W), and a wave with exactly 640 samples for each."""
-    (frames, picture_start), (wave, sound_start) = timed_frames(path), timed_audio(path)
+    frames, picture_start = timed_frames(path)
+    wave, sound_start = timed_audio(path, fill_gaps=True)
     length = len(frames) * SAMPLES_PER_FRAME
     delay = min(length, round((sound_start - picture_start) * SAMPLE_RATE))
     wave = np.pad(wave[max(0, -delay) :], (max(0, delay), length))

@@ -148,6 +148,7 @@ def test_bad_files_are_named_and_left_out(own, tmp_path, capsys):
 def test_own_videos_are_centred_on_their_speech(tmp_path, write_video):
     frames = np.tile(np.uint8(255 * photograph(128)), (90, 1, 1))
     wave = np.pad(np.sin(np.arange(4000)), (30_000, 14_000))
+    wave += 1e-3 * np.sin(np.arange(48_000))  # FFmpeg's AAC encoder can hang on digital silence
     for word in "Hello", "bye":
         for speaker in "abc":
             write_video(tmp_path / word / f"{speaker}_nohash_0.MP4", frames, wave, rate=30)

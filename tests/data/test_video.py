@@ -13,7 +13,8 @@ from qpkg.data.video import load_recording
     ("name", "rate", "sound_starts"), [("a.mp4", 25, 0), ("a.mpg", 25, 0), ("a.mp4", 30, 0.2)]
 )
 def test_a_flash_and_a_click_stay_together(name, rate, sound_starts, tmp_path, write_video):
-    frames, wave = np.zeros((2 * rate, 48, 64), np.uint8), np.zeros(24_000)
+    frames = np.zeros((2 * rate, 48, 64), np.uint8)
+    wave = 1e-2 * np.sin(np.arange(24_000))  # FFmpeg's AAC encoder can hang on digital silence
     frames[round(0.8 * rate) :] = 255
     wave[round(16_000 * (0.81 - sound_starts)) :][:40] = 0.9
     path = write_video(tmp_path / name, frames, wave, rate=rate, sound_starts=sound_starts)
