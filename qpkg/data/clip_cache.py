@@ -12,7 +12,7 @@ import pandas as pd
 import safetensors.numpy
 from tqdm import tqdm
 
-from qpkg.data import audio, faces, mouth, video
+from qpkg.data import audio, faces, media, mouth, video
 from qpkg.data.corpus import Corpus
 from qpkg.data.video import SAMPLES_PER_FRAME
 from qpkg.files import StrPath, replacing
@@ -53,7 +53,8 @@ def cached(
     Returns the usable clips, with their ``cached`` file, and a table of problems. A recording that
     is corrupt, has no sound or ends before its word is left out. A short one is padded.
     """
-    code = inspect.getsource(decode) + "".join(map(inspect.getsource, (audio, faces, mouth, video)))
+    modules = audio, faces, media, mouth, video
+    code = inspect.getsource(decode) + "".join(map(inspect.getsource, modules))
     settings = hashlib.sha256(f"{code}{region}{size}".encode()).hexdigest()
     files, lengths, loudest, problems = {}, {}, {}, {}
 
@@ -99,6 +100,7 @@ def cached(
             f"{path} ends after {lengths[path]} frames, before a word in it",
         )
     rows = [(outcome, cause) for _, (outcome, cause) in sorted(problems.items())]
+    rows += [("left out", cause) for cause in corpus.clips.attrs.get("left_out", ())]
     centres = corpus.clips["path"].map(loudest).fillna(corpus.clips["centre"]).astype(int)
     clips = corpus.clips.assign(cached=corpus.clips["path"].map(files), centre=centres)
     try:

@@ -1,10 +1,13 @@
 """Corpora with sound and picture: LRW, GRID, and drawn faces for the bundled voices.
 
 Beyond the usual columns, each clip has ``centre``, the frame at the middle of its word, and
-``source``, which says how to decode its recording.
+``source``, which says how to decode its recording. ``clips.attrs["left_out"]`` holds the
+reason for each recording that gave no clip.
 """
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +15,7 @@ import pandas as pd
 
 from qpkg.data.commands import speech_commands
 from qpkg.data.corpus import SPLITS, Corpus, hashed_split
-from qpkg.data.folders import is_labelled, labelled_folder
+from qpkg.data.folders import is_labelled, labelled_folder, read_text
 from qpkg.data.media import VIDEO_SUFFIXES, media_files
 from qpkg.files import StrPath
 
@@ -24,7 +27,8 @@ GRID_UNITS_PER_FRAME = 1000
 def talkers(name: str, data: StrPath | None = None, *, words: Sequence[str] = ()) -> Corpus:
     """Open "lrw" or "grid" in the folder ``data``, or "drawn"; ``words`` picks a subset.
 
-    If ``data`` is itself a folder of WORD/clip videos, that is opened instead.
+    If ``data`` is itself a folder of WORD/clip videos, that is opened instead. With ``data``,
+    "drawn" stands for whichever corpus is there, and never for the drawn faces.
     """
     if name not in ("drawn", "grid", "lrw"):
         raise ValueError(f"unknown corpus {name!r}: choose drawn, grid or lrw")
@@ -34,7 +38,7 @@ def talkers(name: str, data: StrPath | None = None, *, words: Sequence[str] = ()
         lower = corpus.clips["word"].str.lower()
         corpus = replace(corpus, clips=corpus.clips.assign(word=lower, centre=0, source="own"))
     elif name == "drawn":
-        corpus = _drawn()
+        corpus = _whichever(data, wanted) if data else _drawn()
     else:
         corpus = _grid(data) if name == "grid" else _lrw(data, wanted)
     if missing := wanted - set(corpus.words):
@@ -47,12 +51,25 @@ def _drawn() -> Corpus:
     return Corpus("bundled voices with drawn faces", clips, synthetic=True)
 
 
+def _whichever(data: StrPath, words: set[str]) -> Corpus:
+    with suppress(FileNotFoundError):
+        return _grid(data)
+    with suppress(FileNotFoundError):
+        return _lrw(data, words)
+    raise FileNotFoundError(
+        f"{data} holds no videos laid out as WORD/clip, as GRID (grid/sN and grid/alignments) or "
+        "as LRW (lipread_mp4/WORD/train): get GRID with `qpkg fetch grid --data DIR`, or leave "
+        "out --data to use the drawn faces"
+    )
+
+
 def _videos(folder: Path) -> list[Path]:
-    return [path for path in media_files(folder) if path.suffix.lower() in VIDEO_SUFFIXES]
+    return media_files(folder, suffixes=VIDEO_SUFFIXES)
 
 
 def _is_own_video(folder: Path) -> bool:
-    return not (folder / "alignments").is_dir() and any(map(_videos, [folder, *folder.iterdir()]))
+    videos = _videos(folder) or media_files(folder, "*/*", suffixes=VIDEO_SUFFIXES)
+    return bool(videos) and not (folder / "alignments").is_dir()
 
 
 def _lrw(data: StrPath | None, words: set[str]) -> Corpus:
@@ -97,34 +114,40 @@ def _grid(data: StrPath | None) -> Corpus:
         folder.name: {path.stem: path for path in folder.glob("[!.]*.align")}
         for folder in sorted((root / "alignments").iterdir())
     }
-    rows = []
+    rows, left_out = [], []
     for folder in folders:
         videos = {path.stem: path for path in _videos(folder)}
         # The published folders are mislabelled, but each talker has sentences of their own.
         overlaps = {name: len(videos.keys() & found.keys()) for name, found in alignments.items()}
         best = max(overlaps, key=lambda name: (overlaps[name], name == folder.name), default="")
-        if not best or (lacking := videos.keys() - alignments[best].keys()):
-            example = videos[min(lacking if best else videos)]
-            raise ValueError(
-                f"{example} has no .align file among its talker's in {root}/alignments"
-            )
+        own = alignments.get(best, {})
+        if 2 * overlaps.get(best, 0) < min(len(videos), len(own)):
+            own = {}  # another talker's, who happens to share a few sentences
         for sentence, path in videos.items():
-            words = _aligned_words(alignments[best][sentence])
-            rows += [(path, word, folder.name, sentence, centre) for word, centre in words]
+            try:
+                if sentence not in own:
+                    raise ValueError(f"{path} has no .align file in {root / 'alignments'}")
+                words = _aligned_words(own[sentence])
+                rows += [(path, word, folder.name, sentence, centre) for word, centre in words]
+            except (ValueError, OSError) as error:
+                left_out.append(str(error))
+                print(f"Left out: {error}", file=sys.stderr)
+    if not rows:
+        raise ValueError(f"no video in {root} has a usable .align file in {root / 'alignments'}")
     clips = pd.DataFrame(rows, columns=["path", "word", "speaker", "sentence", "centre"])
-    enough_talkers = {hashed_split(folder.name) for folder in folders} == set(SPLITS)
+    speakers = clips["speaker"].unique()
+    enough_talkers = set(map(hashed_split, speakers)) == set(SPLITS)
     group = "speaker" if enough_talkers else "sentence"
     clips = clips.assign(split=clips[group].map(hashed_split), source="grid")
-    name = (
-        f"GRID, talker {folders[0].name}" if len(folders) == 1 else f"GRID, {len(folders)} talkers"
-    )
+    clips.attrs["left_out"] = tuple(left_out)
+    name = f"GRID, talker {speakers[0]}" if len(speakers) == 1 else f"GRID, {len(speakers)} talkers"
     return Corpus(name, clips, kept_apart=group)
 
 
 def _aligned_words(path: Path) -> list[tuple[str, int]]:
     """Return each word with its middle frame, leaving out pauses and spoken letters."""
     try:
-        lines = [line.split() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+        lines = [line.split() for line in read_text(path).splitlines() if line.strip()]
         return [
             (word.lower(), (int(start) + int(end)) // (2 * GRID_UNITS_PER_FRAME))
             for start, end, word in lines

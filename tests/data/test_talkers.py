@@ -15,7 +15,7 @@ from qpkg.data.talkers import talkers
 from qpkg.data.word_clips import WordClips
 
 
-def test_grid_matches_mislabelled_alignments_and_keeps_sentences_whole(tmp_path):
+def test_grid_matches_mislabelled_alignments_and_keeps_sentences_whole(tmp_path, capsys):
     for talker, label, verb in ("s5", "s6", "bin"), ("s6", "s5", "set"):
         for folder in talker, f"alignments/{label}":
             (tmp_path / folder).mkdir(parents=True)
@@ -28,8 +28,22 @@ def test_grid_matches_mislabelled_alignments_and_keeps_sentences_whole(tmp_path)
     assert found == {("s5", "bin", 12), ("s5", "now", 20), ("s6", "set", 12), ("s6", "now", 20)}
     assert clips.groupby("sentence")["split"].nunique().max() == 1
     (tmp_path / "s5/stray.mpg").touch()
-    with pytest.raises(ValueError, match=r"stray\.mpg has no \.align"):
-        talkers("grid", tmp_path)
+    (tmp_path / "alignments/s6/bin0.align").write_text("not an alignment")
+    (tmp_path / "s7").mkdir()  # a talker with no alignments, who shares one sentence
+    for sentence in "bin1", "lay1", "lay2":
+        (tmp_path / f"s7/{sentence}.mpg").touch()
+    for name in "grid", "drawn":
+        rest = talkers(name, tmp_path).clips
+        assert len(rest) == len(clips) - 2 and len(rest.attrs["left_out"]) == 5
+        errors = capsys.readouterr().err
+        assert "stray.mpg has no .align" in errors and "bin0.align is not" in errors
+
+
+def test_given_data_the_faces_are_never_drawn(lrw):
+    assert talkers("drawn", lrw).name == "LRW" and talkers("drawn").synthetic
+    for data in lrw / "noise", lrw / "absent":
+        with pytest.raises(FileNotFoundError, match=r"WORD/clip.*GRID.*LRW"):
+            talkers("drawn", data)
 
 
 @pytest.mark.parametrize(("name", "advice"), [("lrw", "agreement"), ("grid", "qpkg fetch grid")])
