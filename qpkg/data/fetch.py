@@ -6,9 +6,10 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from qpkg import __version__
 from qpkg.files import StrPath
 
-SPEECH_COMMANDS_URL = "http://download.tensorflow.org/data/"
+SPEECH_COMMANDS_URL = "https://storage.googleapis.com/download.tensorflow.org/data/"
 # SHA-256 of each archive, smallest first.
 SPEECH_COMMANDS = {
     "speech_commands_test_set_v0.02": (
@@ -57,10 +58,31 @@ def _install(address: str, file: str, checksum: str | None, target: Path) -> Non
     # Unpack beside the target and rename, so that half a corpus never passes for a whole one.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as staging:
         url, unpacked = f"{address.rstrip('/')}/{file}", Path(staging) / "unpacked"
-        archive = pooch.retrieve(url, checksum, file, staging, progressbar=True)
+        # Pooch starts again if a transfer breaks off, or arrives with the wrong checksum.
+        store = pooch.Pooch(Path(staging), "", {file: checksum}, {file: url}, retry_if_failed=2)
+        archive = store.fetch(file, downloader=_download)
         try:
             shutil.unpack_archive(archive, unpacked)
         except (shutil.ReadError, zipfile.BadZipFile) as error:
             raise ValueError(f"{url} arrived damaged: {error}") from error
         # GRID's zips hold one folder; the Speech Commands archives hold their contents bare.
         (unpacked / target.name if file.endswith(".zip") else unpacked).replace(target)
+
+
+def _download(url: str, file: str, _: object) -> None:
+    """Save an address to a file. Pooch's own downloader ignores a busy server's Retry-After."""
+    import requests
+    from tqdm import tqdm
+
+    busy = 408, 429, 500, 502, 503, 504
+    again = requests.adapters.Retry(6, connect=1, backoff_factor=1, status_forcelist=busy)
+    with requests.Session() as session:
+        session.headers["User-Agent"] = f"qpkg/{__version__}"  # Zenodo throttles the default
+        for scheme in "http://", "https://":
+            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=again))
+        with session.get(url, stream=True, timeout=60) as reply, Path(file).open("wb") as saved:
+            reply.raise_for_status()
+            total = int(reply.headers.get("Content-Length", 0))
+            with tqdm(total=total, unit="B", unit_scale=True) as progress:
+                for chunk in reply.iter_content(2**16):
+                    progress.update(saved.write(chunk))

@@ -12,9 +12,31 @@ from qpkg.data.fetch import SPEECH_COMMANDS, fetch
 
 
 @pytest.fixture
-def mirror(tmp_path):
-    """Serve ``tmp_path`` on loopback."""
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+def troubles():
+    """What the mirror answers before it serves: a status, or 200 with half a body."""
+    return []
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    monkeypatch.setattr("time.sleep", (asked := []).append)
+    return asked
+
+
+@pytest.fixture
+def mirror(tmp_path, troubles, waits):
+    """Serve ``tmp_path`` on loopback, to qpkg only."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not troubles and self.headers["User-Agent"].startswith("qpkg/"):
+                return super().do_GET()
+            self.send_response(status := troubles.pop(0) if troubles else 403)
+            self.send_header("Retry-After", "7")
+            self.send_header("Content-Length", "9" if status == 200 else "0")
+            self.end_headers()
+
+    handler = partial(Handler, directory=tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
@@ -37,6 +59,18 @@ def test_a_corpus_is_downloaded_once(v001, archive, mirror, tmp_path, monkeypatc
     assert len(speech_commands(tmp_path / "data").clips) == 80
     archive.unlink()
     assert fetch(v001.name, tmp_path / "data", mirror=mirror) == folder
+
+
+def test_a_busy_server_is_waited_for(v001, archive, mirror, troubles, waits, tmp_path, monkeypatch):
+    monkeypatch.setitem(
+        SPEECH_COMMANDS, v001.name, hashlib.sha256(archive.read_bytes()).hexdigest()
+    )
+    troubles += [429, 503, 200]
+    assert (fetch(v001.name, tmp_path / "data", mirror=mirror) / "yes").is_dir()
+    assert waits[:2] == [7, 7]
+    troubles += [429] * 99
+    with pytest.raises(OSError, match="429"):
+        fetch(v001.name, tmp_path / "other", mirror=mirror)
 
 
 def test_a_wrong_checksum_leaves_nothing(v001, archive, mirror, tmp_path):
