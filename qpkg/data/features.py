@@ -1,11 +1,20 @@
-"""Spectrograms, as the papers compute them."""
+"""Spectrograms, as the papers compute them.
 
-import librosa
+They equal librosa's, which takes seconds to import and much longer to compile after an install.
+"""
+
+from functools import cache
+from typing import Literal
+
 import numpy as np
+import scipy
+from numpy.lib.stride_tricks import sliding_window_view
 
 from qpkg.data.audio import SAMPLE_RATE
 
 DYNAMIC_RANGE_DB = 80
+WINDOW, HOP, BANDS, LOWEST_HERTZ = 1024, 128, 60, 40
+GRIFFIN_LIM_ROUNDS, MOMENTUM = 32, 0.99
 
 
 def mel_spectrogram(waves: np.ndarray, *, scale: str = "log") -> np.ndarray:
@@ -25,24 +34,24 @@ def mel_spectrogram(waves: np.ndarray, *, scale: str = "log") -> np.ndarray:
     """
     if scale not in ("log", "unscaled"):
         raise ValueError(f"scale must be 'log' or 'unscaled', not {scale!r}")
-    magnitudes = librosa.feature.melspectrogram(
-        y=np.asarray(waves, np.float32),
-        sr=SAMPLE_RATE,
-        n_fft=1024,
-        hop_length=128,
-        n_mels=60,
-        fmin=40,
-        power=1,
-        pad_mode="reflect",
-    )
-    return np.ascontiguousarray(_log_scaled(magnitudes) if scale == "log" else magnitudes)
+    bank = _mel_bank(WINDOW, BANDS, LOWEST_HERTZ)
+    magnitudes = _bands(waves, bank, HOP, "reflect", power=1)
+    return _log_scaled(magnitudes) if scale == "log" else magnitudes
 
 
 def to_sound(mel: np.ndarray) -> np.ndarray:
-    """Turn a log-scaled :func:`mel_spectrogram` back into a wave, with Griffin-Lim phases."""
-    bank = librosa.filters.mel(sr=SAMPLE_RATE, n_fft=1024, n_mels=60, fmin=40)
-    magnitudes = np.linalg.pinv(bank) @ 10 ** ((mel - 1) * DYNAMIC_RANGE_DB / 20)
-    wave = librosa.griffinlim(magnitudes.clip(0), hop_length=128, random_state=0)
+    """Turn a log-scaled :func:`mel_spectrogram` back into a wave, the same one every time.
+
+    The phases come from the fast Griffin-Lim algorithm (Perraudin, Balazs and Søndergaard 2013).
+    """
+    unmix = np.linalg.pinv(_mel_bank(WINDOW, BANDS, LOWEST_HERTZ).toarray())
+    magnitudes = (unmix @ 10 ** ((mel - 1) * DYNAMIC_RANGE_DB / 20)).clip(0).astype(np.float32)
+    angles = 2 * np.pi * np.random.default_rng(0).random(magnitudes.shape, np.float32)
+    wave, before = _wave(magnitudes * np.exp(1j * angles)), np.zeros((), np.complex64)
+    for _ in range(GRIFFIN_LIM_ROUNDS):
+        spectra = _spectra(_padded(wave, WINDOW, "constant"), WINDOW, HOP)
+        ahead, before = spectra + MOMENTUM * (spectra - before), spectra
+        wave = _wave(magnitudes * ahead / (np.abs(ahead) + 1e-20))
     return np.asarray(wave / np.abs(wave).max(), np.float32)
 
 
@@ -51,10 +60,73 @@ def filterbanks(waves: np.ndarray) -> np.ndarray:
 
     Windows last 25 ms, every 10 ms: waves (..., samples) give (..., 40, samples // 160).
     """
-    energies = librosa.feature.melspectrogram(
-        y=np.asarray(waves, np.float32), sr=SAMPLE_RATE, n_fft=400, hop_length=160, n_mels=40
-    )
-    return np.ascontiguousarray(_log_scaled(np.sqrt(energies[..., :-1])))
+    energies = _bands(waves, _mel_bank(400, 40, 0), 160, "constant", power=2)
+    return _log_scaled(np.sqrt(energies[..., :-1]))
+
+
+def _bands(
+    waves: np.ndarray,
+    bank: "scipy.sparse.csr_array",
+    hop: int,
+    edge: Literal["reflect", "constant"],
+    power: int,
+) -> np.ndarray:
+    waves, window = np.asarray(waves, np.float32), 2 * (bank.shape[1] - 1)
+    if not np.isfinite(waves).all():
+        raise ValueError("the sound holds NaN or infinite samples")
+    padded = _padded(waves, window, edge)
+    bands = np.empty((*waves.shape[:-1], bank.shape[0], 1 + waves.shape[-1] // hop), np.float32)
+    # One clip at a time stays in the processor's cache, and is rounded alike in any batch.
+    for clip in np.ndindex(waves.shape[:-1]):
+        magnitudes = np.abs(_spectra(padded[clip], window, hop))
+        bands[clip] = bank @ (magnitudes if power == 1 else magnitudes**power)
+    return bands
+
+
+def _padded(waves: np.ndarray, window: int, edge: Literal["reflect", "constant"]) -> np.ndarray:
+    return np.pad(waves, [(0, 0)] * (waves.ndim - 1) + [(window // 2, window // 2)], edge)
+
+
+def _spectra(padded: np.ndarray, window: int, hop: int) -> np.ndarray:
+    """Return the short-time Fourier transform, (..., frequencies, frames)."""
+    frames = sliding_window_view(padded, window, axis=-1)[..., ::hop, :] * _hann(window)
+    return np.asarray(scipy.fft.rfft(frames.swapaxes(-1, -2), axis=-2))
+
+
+def _wave(spectra: np.ndarray) -> np.ndarray:
+    """Return the wave whose transform is nearest to some spectra."""
+
+    def overlaid(frames: np.ndarray) -> np.ndarray:
+        *batch, count, _ = frames.shape
+        total = np.zeros((*batch, count + WINDOW // HOP - 1, HOP), np.float32)
+        for step in range(WINDOW // HOP):
+            total[..., step : step + count, :] += frames[..., step * HOP : (step + 1) * HOP]
+        return total.reshape(*batch, -1)[..., WINDOW // 2 : -WINDOW // 2]
+
+    frames = scipy.fft.irfft(spectra.swapaxes(-1, -2)) * _hann(WINDOW)
+    return overlaid(frames) / overlaid(np.broadcast_to(_hann(WINDOW) ** 2, frames.shape[-2:]))
+
+
+@cache
+def _hann(window: int) -> np.ndarray:
+    return np.hanning(window + 1)[:-1].astype(np.float32)
+
+
+@cache
+def _mel_bank(window: int, bands: int, lowest: float) -> "scipy.sparse.csr_array":
+    """Return triangles of unit area, evenly spaced on Slaney's scale.
+
+    That has 15 equal steps up to 1 kHz, and then 27 for each factor of 6.4.
+    """
+    highest = 15 + 27 * np.log(SAMPLE_RATE / 2 / 1000) / np.log(6.4)
+    mels = np.linspace(15 * lowest / 1000, highest, bands + 2)
+    corners = 1000 * np.where(mels < 15, mels / 15, 6.4 ** ((mels - 15) / 27))
+    hertz = np.fft.rfftfreq(window, 1 / SAMPLE_RATE)
+    triangles = [
+        np.interp(hertz, [low, peak, high], [0, 2 / (high - low), 0])
+        for low, peak, high in sliding_window_view(corners, 3)
+    ]
+    return scipy.sparse.csr_array(np.array(triangles, np.float32))
 
 
 def _log_scaled(magnitudes: np.ndarray) -> np.ndarray:
