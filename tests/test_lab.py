@@ -1,4 +1,5 @@
 import io
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -41,8 +42,36 @@ def test_a_solver_gets_full_marks_and_a_copier_none(tmp_path, command, monkeypat
     )
 
 
-@pytest.mark.parametrize("names", ["../up", "=SUM(A1)", "a\nA", ""])
+@pytest.mark.parametrize(
+    "names", ["../up", "=SUM(A1)", "a\nA", "", "@a", "-1", "a;=1", "é\ne\u0301", "あ" * 99]
+)
 def test_names_must_be_distinct_and_plain(names, tmp_path):
-    (tmp_path / "class.txt").write_text(names)
+    (tmp_path / "class.txt").write_text(names, "utf-8")
     with pytest.raises(ValueError, match=r"class\.txt"):
         lab.make(tmp_path / "class.txt", tmp_path / "lab")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("utf-8", ["विद्यार्थी १", "นักเรียน", "e\u0301le\u0300ve (2)"]),
+        ("utf-16", ["विद्यार्थी १", "élève, un"]),
+        ("cp1252", ['"élève, un"', "l’élève"]),
+    ],
+)
+def test_names_in_any_script_are_marked_however_they_are_composed(
+    encoding, names, tmp_path, capsys
+):
+    (tmp_path / "class.txt").write_text("\r\n".join(names), encoding)
+    secrets = lab.make(tmp_path / "class.txt", tmp_path / "lab")
+    (answers := tmp_path / "answers").mkdir()
+    with np.load(secrets) as truth:
+        for n, name in enumerate(truth["names"]):
+            file = unicodedata.normalize("NFD", name).replace("’", "'") + ".npz"
+            np.savez(answers / file, **{key: truth[key][n] for key in ("target", "probe_features")})
+    (answers / "final version.npz").touch()
+    marks = lab.mark(answers, secrets)
+    assert marks["student"].tolist() == [unicodedata.normalize("NFC", n.strip('"')) for n in names]
+    assert set(marks["marks"]) == {2}
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "final version.npz" in line

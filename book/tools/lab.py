@@ -1,6 +1,8 @@
 """The lab "crack the circuit": one secret for each student, and its marking."""
 
 import re
+import sys
+import unicodedata
 import zipfile
 from pathlib import Path
 
@@ -10,12 +12,16 @@ import pandas as pd
 from qpkg import Circuit, quanvolve
 from qpkg.data.commands import load_clip, speech_commands
 from qpkg.data.features import mel_spectrogram
+from qpkg.data.folders import read_text
 from qpkg.files import replacing
 from qpkg.privacy.ssim import ssim
 
 FORMAT = "qpkg.lab 1"
 MAX_ERROR, MIN_SSIM = 1e-3, 0.9
 MAX_ANSWER_BYTES = 2**20
+MAX_NAME_BYTES = 240
+# What some system forbids or hides in a file's name, or a spreadsheet takes for a formula.
+UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|(^|[,;]) *[=+@-]')
 
 
 def challenge(rng: np.random.Generator) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
@@ -31,13 +37,30 @@ def challenge(rng: np.random.Generator) -> tuple[dict[str, np.ndarray], dict[str
     return given, {"probe_features": quanvolve(probe, circuit), "target": target}
 
 
+def _class_list(students: Path) -> list[str]:
+    lines = unicodedata.normalize("NFC", read_text(students)).splitlines()
+    # A spreadsheet quotes a name that has a comma.
+    names = [name for line in lines if (name := " ".join(line.split()).strip('" '))]
+    if not names:
+        raise ValueError(f"{students} lists no names")
+    seen = set()
+    for name in names:
+        if UNSAFE.search(name) or len(name.encode()) > MAX_NAME_BYTES:
+            raise ValueError(f"{students}: {name!r} cannot name a file and a row of marks")
+        if _spelling(name) in seen:
+            raise ValueError(f"{students} lists {name!r} twice")
+        seen.add(_spelling(name))
+    return names
+
+
+def _spelling(name: str) -> str:
+    """Ignore what systems and keyboards change: case, and how accents and apostrophes are coded."""
+    return unicodedata.normalize("NFKC", name).casefold().replace("’", "'")
+
+
 def make(students: Path, out: Path) -> Path:
     """Write ``out/NAME.npz`` for each student, and return the owner-only file of answers."""
-    names = [line.strip() for line in students.read_text("utf-8-sig").splitlines() if line.strip()]
-    if odd := [name for name in names if not re.fullmatch(r"\w[\w .'@-]{0,99}", name)]:
-        raise ValueError(f"{students}: {odd[0]!r} cannot be a file's name")
-    if not names or len({name.casefold() for name in names}) < len(names):
-        raise ValueError(f"{students} must list one or more names, each once")
+    names = _class_list(students)
     secrets = out.resolve().with_name(f"{out.resolve().name}.secrets.npz")
     if secrets.exists() or (out.exists() and any(out.iterdir())):
         raise ValueError(f"{out} or {secrets} is in use: choose another --out")
@@ -71,20 +94,30 @@ def grade(answer: dict[str, np.ndarray], truth: dict[str, np.ndarray]) -> dict[s
 
 
 def mark(answers: Path, secrets: Path) -> pd.DataFrame:
-    """Grade ``answers/NAME.npz`` for every student. One bad file does not stop the rest."""
+    """Grade ``answers/NAME.npz`` for every student. One bad file does not stop the rest.
+
+    Files that are no student's answer are named on stderr.
+    """
     truths = _read(secrets, np.inf)
     if str(truths.pop("format", "")) != FORMAT or "names" not in truths:
         raise ValueError(f"{secrets} is not the secrets of a {FORMAT}")
     if not answers.is_dir():
         raise FileNotFoundError(f"{answers} is not a folder")
-    rows = []
+    files = sorted(path for path in answers.iterdir() if not path.name.startswith("."))
+    exact, alike = {path.name: path for path in files}, {_spelling(p.name): p for p in files}
+    rows, unmatched = [], set(files)
     for n, name in enumerate(truths.pop("names")):
+        file = f"{name}.npz"
+        path = exact.get(file) or alike.get(_spelling(file), answers / file)
+        unmatched.discard(path)
         try:
-            answer = _read(answers / f"{name}.npz", MAX_ANSWER_BYTES)
+            answer = _read(path, MAX_ANSWER_BYTES)
             result = grade(answer, {part: values[n] for part, values in truths.items()})
         except ValueError as error:
-            result = {"marks": 0, "note": str(error)}
+            result = {"marks": 0, "note": re.sub(r"[\s;]+", " ", str(error))}  # one cell anywhere
         rows.append({"student": name, **result})
+    for path in sorted(unmatched):
+        print(f"Not marked: {path} is no student's NAME.npz", file=sys.stderr)
     return pd.DataFrame(rows, columns=["student", "marks", "clone_error", "ssim", "note"])
 
 
