@@ -5,7 +5,9 @@ import hashlib
 import os
 import secrets
 import socket
-from collections.abc import Callable
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from io import BytesIO
 from ipaddress import ip_address
 from pathlib import Path
@@ -16,6 +18,7 @@ import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from qpkg.data.clips import mel_clips, seconds_of_sound
 from qpkg.data.media import TooLarge, Upload
@@ -27,8 +30,57 @@ from qpkg.quantum.noise import IBM_LAYOUTS, Noise
 from qpkg.threads import THREADS
 
 MAX_BYTES, MAX_SECONDS, MAX_PIXELS = 2**25, 60, 2**26
-UPLOAD_SECONDS = 30
-MAX_UPLOADS = 16  # held in memory at once; the rest wait unread
+UPLOAD_SECONDS = REPLY_SECONDS = 30
+MAX_CONNECTIONS = 1000
+CHUNK_BYTES = 2**18  # about what a connection buffers anyway, so that this much needs no room
+
+
+class Room:
+    """Memory for bodies in transit. Large ones always leave some for smaller ones."""
+
+    def __init__(self) -> None:
+        self._free, self._freed = 5 * MAX_BYTES, asyncio.Event()
+
+    @staticmethod
+    def _share(size: int) -> int:
+        # The largest replies count as over half of the room, so that they pass one at a time.
+        return min(size, 3 * MAX_BYTES) if size > CHUNK_BYTES else 0
+
+    def fits(self, size: int) -> bool:
+        return self._share(size) + min(self._share(size), MAX_BYTES) <= self._free
+
+    @asynccontextmanager
+    async def taken(self, size: int) -> AsyncIterator[None]:
+        while not self.fits(size):
+            self._freed.clear()
+            await self._freed.wait()
+        self._free -= self._share(size)
+        try:
+            yield
+        finally:
+            self._free += self._share(size)
+            self._freed.set()
+
+
+class Reply(Response):
+    """Goes out no faster than the client reads, and keeps its room until it is sent or dropped."""
+
+    media_type = "application/octet-stream"
+
+    def __init__(self, content: memoryview, headers: dict[str, str], room: AsyncExitStack) -> None:
+        super().__init__(content, headers=headers)
+        self._room = room
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(TimeoutError):  # the server closes a connection whose reply is unfinished
+            async with self._room, asyncio.timeout(REPLY_SECONDS):
+                await send(
+                    {"type": "http.response.start", "status": 200, "headers": self.raw_headers}
+                )
+                for start in range(0, len(self.body), CHUNK_BYTES):
+                    chunk = bytes(self.body[start : start + CHUNK_BYTES])
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                await send({"type": "http.response.body"})
 
 
 def _array(upload: Upload) -> np.ndarray:
@@ -41,11 +93,11 @@ def _array(upload: Upload) -> np.ndarray:
     return x
 
 
-READERS: dict[str, Callable[[Upload], np.ndarray]] = {
-    "array": _array,
-    "audio": lambda upload: mel_clips(seconds_of_sound(upload, max_seconds=MAX_SECONDS))[:, 0],
-    "video": lambda upload: load_video(upload, max_pixels=MAX_PIXELS),
-}
+def _read(kind: str, upload: Upload, loudest: bool) -> np.ndarray:
+    upload.seek(0)
+    if kind == "audio":
+        return mel_clips(seconds_of_sound(upload, loudest=loudest, max_seconds=MAX_SECONDS))[:, 0]
+    return _array(upload) if kind == "array" else load_video(upload, max_pixels=MAX_PIXELS)
 
 
 def application(
@@ -56,17 +108,24 @@ def application(
     quanvolve(mel_clips(np.ones((1, 2048))), circuit, noise=noise, shots=shots)
     setting = [circuit.gates, circuit.n_qubits, noise and (noise.p, noise.ibm_name), shots]
     headers = {"X-Key-Id": hashlib.sha256(repr(setting).encode()).hexdigest()[:16]}
-    uploads, workers = asyncio.Semaphore(MAX_UPLOADS), asyncio.Semaphore(THREADS)
+    uploads, replies, workers = Room(), Room(), asyncio.Semaphore(THREADS)
 
     async def authorise(request: Request) -> None:
         given = request.headers.get("Authorization", "").encode("latin-1")
         if token is not None and not secrets.compare_digest(given, f"Bearer {token}".encode()):
             raise HTTPException(401, "wrong or missing token", {"WWW-Authenticate": "Bearer"})
 
-    def encode(kind: str, upload: Upload) -> memoryview:
+    def encode(kind: str, upload: Upload, loudest: bool) -> memoryview:
         reply = BytesIO()
-        np.save(reply, quanvolve(READERS[kind](upload), circuit, noise=noise, shots=shots))
+        np.save(reply, quanvolve(_read(kind, upload, loudest), circuit, noise=noise, shots=shots))
         return reply.getbuffer()
+
+    async def compute(kind: str, upload: Upload, loudest: bool) -> memoryview:
+        try:
+            async with workers:
+                return await asyncio.to_thread(encode, kind, upload, loudest)
+        except ValueError as error:
+            raise HTTPException(413 if isinstance(error, TooLarge) else 422, str(error)) from None
 
     app = FastAPI(dependencies=[Depends(authorise)], openapi_url=None)
 
@@ -78,18 +137,20 @@ def application(
         return JSONResponse(about | {"limits": limits}, headers=headers)
 
     @app.post("/features/{kind}")
-    async def features(kind: Literal["array", "audio", "video"], request: Request) -> Response:
-        _check_size(int(request.headers.get("Content-Length", 0)))
-        async with uploads:
-            upload = await _receive(request)
-            try:
-                async with workers:
-                    content = await asyncio.to_thread(encode, kind, upload)
-            except ValueError as error:
-                raise HTTPException(
-                    413 if isinstance(error, TooLarge) else 422, str(error)
-                ) from None
-        return Response(content, headers=headers, media_type="application/octet-stream")
+    async def features(
+        kind: Literal["array", "audio", "video"], request: Request, loudest: bool = False
+    ) -> Response:
+        if loudest and kind != "audio":
+            raise HTTPException(422, "loudest is an option of /features/audio only")
+        async with _received(request, uploads) as upload, AsyncExitStack() as room:
+            content = await compute(kind, upload, loudest)
+            # Only now is the size known. A reply must not wait in memory, so it is made again.
+            if not (fits := replies.fits(size := len(content))):
+                content.release()
+            await room.enter_async_context(replies.taken(size))
+            if not fits:
+                content = await compute(kind, upload, loudest)
+            return Reply(content, headers, room.pop_all())
 
     return app
 
@@ -99,17 +160,28 @@ def _check_size(size: int) -> None:
         raise HTTPException(413, f"the body is over the limit of {MAX_BYTES:,} bytes")
 
 
-async def _receive(request: Request) -> Upload:
-    upload = Upload()
-    try:
-        async with asyncio.timeout(UPLOAD_SECONDS):
-            async for chunk in request.stream():
-                _check_size(upload.tell() + len(chunk))
-                upload.write(chunk)
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, f"the body took over {UPLOAD_SECONDS} seconds") from None
-    upload.seek(0)
-    return upload
+@asynccontextmanager
+async def _received(request: Request, room: Room) -> AsyncIterator[Upload]:
+    size = int(request.headers.get("Content-Length", MAX_BYTES))
+    _check_size(size)
+    chunks = request.stream()
+
+    async def receive(until: float) -> None:
+        try:
+            async with asyncio.timeout(UPLOAD_SECONDS):
+                async for chunk in chunks:
+                    _check_size(upload.tell() + len(chunk))
+                    upload.write(chunk)
+                    if upload.tell() > until:
+                        break
+        except (TimeoutError, ClientDisconnect):
+            raise HTTPException(408, f"the body took over {UPLOAD_SECONDS} seconds") from None
+
+    with Upload() as upload:
+        await receive(CHUNK_BYTES)
+        async with room.taken(size if upload.tell() > CHUNK_BYTES else 0):
+            await receive(np.inf)
+            yield upload
 
 
 def serve(
@@ -126,10 +198,18 @@ def serve(
     app = application(Circuit.load(check_private(key)), token, noise=model, shots=shots)
     with socket.create_server(address[:2], family=family) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if sys.platform == "linux":  # or a client that never reads would keep its connection
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * REPLY_SECONDS)
         name = f"[{host}]" if ":" in host else host
         print(f"Listening on http://{name}:{listener.getsockname()[1]}", flush=True)
         print(f"The token is {where}", flush=True)
-        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            limit_concurrency=MAX_CONNECTIONS,
+            timeout_graceful_shutdown=REPLY_SECONDS,
+        )
+        uvicorn.Server(config).run([listener])
 
 
 def _token(path: Path) -> tuple[str, str]:

@@ -1,15 +1,19 @@
+import asyncio
 import io
+import socket
 import subprocess
 import sys
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 import soundfile
 import urllib3
 
-from qpkg import Circuit, load_video, quanvolve
+from qpkg import Circuit, load_video, quanvolve, service
 from qpkg.data.clips import mel_clips, seconds_of_sound
 from qpkg.data.commands import SAMPLE
 from qpkg.privacy.client import Remote
@@ -123,6 +127,61 @@ def test_bad_requests_get_a_4xx_with_the_reason(server, tmp_path):
 def test_a_long_video_in_a_small_file_is_refused(server, tmp_path, write_video):
     slow = write_video(tmp_path / "slow.mp4", np.zeros((200, 128, 128), np.uint8), rate=1)
     assert server.post("video", slow.read_bytes()).status == 413
+
+
+def test_sound_is_cut_by_its_length_unless_the_loudest_second_is_asked_for(server):
+    wave = np.pad(np.sin(np.arange(4000)), (20_000, 24_128))
+    soundfile.write(file := io.BytesIO(), wave, 16_000, format="WAV")
+    for kind, clips in ("audio", 3), ("audio?loudest=true", 1):
+        assert len(np.load(io.BytesIO(server.post(kind, file.getvalue()).data))) == clips
+
+
+@pytest.mark.parametrize("sent", [0, 2**19])
+def test_stalled_uploads_do_not_hold_up_a_smaller_request(server, sent):
+    head = (
+        f"POST /features/array HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {server.token}\r\n"
+        f"Content-Length: {MAX_BYTES}\r\n\r\n"
+    )
+    with ExitStack() as stalled:
+        for _ in range(24):
+            client = stalled.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            client.sendall(head.encode() + bytes(sent))
+        for side in 2, 1000:  # the client gives up before the stalled ones time out
+            assert server.post("array", npy(np.zeros((side, side), np.float32))).status == 200
+
+
+def test_unread_replies_are_limited_and_dropped(monkeypatch):
+    monkeypatch.setattr(service, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(service, "REPLY_SECONDS", 0.2, raising=False)
+    app = service.application(Circuit.random(seed=0), None)
+    body = npy(np.zeros((500, 500), np.float32))
+    scope = {"type": "http", "method": "POST", "path": "/features/array", "query_string": b""}
+    statuses = []
+
+    async def client():
+        chunks = (body[start : start + 2**16] for start in range(0, len(body), 2**16))
+
+        async def receive():
+            chunk = next(chunks, b"")
+            return {"type": "http.request", "body": chunk, "more_body": bool(chunk)}
+
+        async def never_read(message):
+            if "status" in message:
+                return statuses.append(message["status"])
+            await asyncio.Event().wait()
+
+        await app(scope | {"headers": []}, receive, never_read)
+
+    async def crowd():
+        await asyncio.wait_for(asyncio.gather(*(client() for _ in range(60))), 60)
+
+    tracemalloc.start()
+    try:
+        asyncio.run(crowd())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert statuses == [200] * 60 and peak < 50 * len(body)
 
 
 def test_a_study_runs_against_the_server(server, tmp_path, command, monkeypatch):
