@@ -47,11 +47,11 @@ def timed_audio(
             # FFmpeg's resampler would do this too, but starting it costs more than the decoding.
             wave = soxr.resample(wave, stretch.rate, SAMPLE_RATE)
         start = start if waves else time
-        waves += [np.zeros(round(gap * SAMPLE_RATE), np.float32), wave]
+        waves.append(np.pad(wave, (round(gap * SAMPLE_RATE), 0)) if gap else wave)
     if not any(map(len, waves)):
         raise ValueError(f"{path} holds no samples")
     wave = np.concatenate(waves)
-    if not np.isfinite(peak := np.abs(wave).max()):
+    if not (peak := float(np.abs(wave).max())) < np.inf:
         raise ValueError(f"{path} holds NaN or infinite samples")
     if together < CANCELLED * apart:
         raise ValueError(
@@ -65,19 +65,18 @@ def _stretches(
 ) -> Iterator[tuple[float, float, av.AudioFrame]]:
     """Yield each stretch of one format, after its time and the seconds of silence before it."""
     queue, form, seconds, values = av.AudioFifo(), None, 0.0, 0
-    time = gap = clock = 0.0
+    time, gap, clock = 0.0, 0.0, np.inf
     for header, frame in decoded(path, "sound"):
-        now = frame.time or 0.0
-        late = now - clock if fill_gaps and form else 0.0
-        lost = late if GAP_SECONDS[0] < late < GAP_SECONDS[1] else 0.0
-        rate, channels = frame.rate, frame.layout.nb_channels
-        if lost or form != (rate, frame.layout.name, frame.format.name):
-            if stretch := queue.read():
+        rate, samples, layout = frame.rate, frame.samples, frame.layout
+        lost = 0.0
+        if fill_gaps and (now := frame.time) is not None:
+            lost = now - clock if GAP_SECONDS[0] < now - clock < GAP_SECONDS[1] else 0.0
+            clock = now + samples / rate
+        if (found := (rate, layout.name, frame.format.name)) != form or lost:
+            if form and (stretch := queue.read()):
                 yield time, gap, stretch
-            queue, time, gap = av.AudioFifo(), now, lost
-            form = rate, frame.layout.name, frame.format.name
-        clock = now + frame.samples / rate
-        seconds, values = seconds + lost + frame.samples / rate, values + frame.samples * channels
+            queue, form, time, gap = av.AudioFifo(), found, frame.time or 0.0, lost
+        seconds, values = seconds + lost + samples / rate, values + samples * layout.nb_channels
         if max(seconds, header.seconds) > max_seconds + 0.15:
             raise TooLarge(f"{path} is over the limit of {max_seconds:g} seconds: cut it")
         if rate > MAX_RATE or values > max_seconds * MAX_RATE:
@@ -124,7 +123,7 @@ def busiest(energy: np.ndarray, length: int) -> int:
 
 def fit_length(wave: np.ndarray, length: int) -> np.ndarray:
     """Pad a short wave with silence, or keep the loudest stretch of a long one."""
-    if len(wave) <= length:
+    if len(wave) < length:
         return np.pad(wave, (0, length - len(wave)))
     start = busiest(np.square(wave), length)
     return wave[start : start + length]

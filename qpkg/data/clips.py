@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from qpkg.data.audio import MAX_SECONDS, SAMPLE_RATE, busiest, fit_length, load_speech
@@ -93,8 +92,7 @@ def read_files(
         parts = np.split(transform(np.concatenate(list(found.values()))), ends[:-1])
         return dict(zip(found, parts, strict=True))
 
-    with threadpool_limits(1, "blas"):  # the chunks already fill every core
-        chunks = in_threads(some, range(0, len(paths), CHUNK))
+    chunks = in_threads(some, range(0, len(paths), CHUNK))
     return {path: clips for chunk in chunks for path, clips in chunk.items()}
 
 

@@ -6,7 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Collection, Generator, Iterator
 from contextlib import contextmanager, nullcontext
-from io import BytesIO
+from io import BytesIO, FileIO
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -73,12 +73,15 @@ def open_media(source: Source, start: int = 0) -> Iterator[Any]:
             raise ValueError(f"{source} is empty")
         file.seek(0)
         options = ONLY_MEDIA | {"skip_initial_bytes": str(start)}
-        if head.endswith(b"WAVE"):
-            options["probesize"] = "32"  # the header says it all, and probing would double the time
+        # These two headers say it all, and probing would take longer than decoding a word.
+        known = "wav" if head.endswith(b"WAVE") else "flac" if head.startswith(b"fLaC") else None
+        if known:
+            options["probesize"] = "32"
         try:
             with av.open(
                 file,
                 "r",
+                known,
                 options={"max_pixels": str(MAX_FRAME_PIXELS)},
                 container_options=options,
             ) as container:
@@ -92,7 +95,7 @@ def open_media(source: Source, start: int = 0) -> Iterator[Any]:
 
 def _binary(source: Source) -> Any:
     if not isinstance(source, Upload):
-        return Path(source).open("rb")
+        return FileIO(source)
     source.seek(0)
     return nullcontext(source)
 
@@ -129,17 +132,18 @@ def _frames(
     header = Header(container.format.name, stated)
     if not stated or header.format == "avi":
         _check_size(source, container)
-    reached, good, bad = 0.0, 0, 0
+    reached, good, bad, index = 0.0, 0, 0, stream.index
+    ticks = {track.index: float(track.time_base or 0) for track in timed}
     try:
         for packet in container.demux(timed):
             position = max(position, packet.pos or 0)
             try:
-                frames = packet.decode() if packet.stream_index == stream.index else []
+                frames = packet.decode() if packet.stream_index == index else []
             except av.FFmpegError:
                 bad += 1
                 continue
             if (time := packet.dts if packet.pts is None else packet.pts) is not None:
-                reached = max(reached, (time + (packet.duration or 0)) * float(packet.time_base))
+                reached = max(reached, (time + (packet.duration or 0)) * ticks[packet.stream_index])
             good += len(frames)
             for frame in frames:
                 yield header, frame
