@@ -44,6 +44,8 @@ def encode(
     stream = clips.choose_stream(list(files.values()), stream)
     settings: dict[str, Any] = {"protector": name, "stream": stream}
     settings |= {"clip_shape": list(SHAPES[stream]), "epsilon": epsilon and str(epsilon)}
+    if key.exists():
+        Key.load(key)  # leave no lock beside a file that is not a key
     with sole_writer(out), sole_writer(key):
         manifest = read_manifest(out)
         if manifest and not key.exists():
