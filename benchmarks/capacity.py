@@ -16,8 +16,8 @@ import pandas as pd
 import psutil
 
 from qpkg import Circuit, quanvolve
+from qpkg.data.audiovisual import talkers
 from qpkg.data.excerpts import draw_sample, view_of
-from qpkg.data.talkers import talkers
 from qpkg.privacy.client import Remote
 
 QPKG = [sys.executable, "-m", "qpkg"]

@@ -17,7 +17,8 @@ from qpkg import Circuit
 from qpkg.data import clips
 from qpkg.data.folders import recordings
 from qpkg.privacy.client import Remote
-from qpkg.privacy.protectors import Protector, Quanvolution
+from qpkg.privacy.protectors.base import Protector
+from qpkg.privacy.protectors.quantum import Quanvolution
 
 QPKG = [sys.executable, "-m", "qpkg"]
 BY_HAND = Path(__file__).with_name("by_hand.py")

@@ -21,12 +21,12 @@ from skimage import metrics
 from timing import BATCHES, RNG, Row, pennylane_rate, qnode, rate, write
 
 from qpkg import Circuit, Noise, Quanv2d, iisr, invert, load_audio, quanvolve
-from qpkg.data.clip_cache import cached
+from qpkg.data.audiovisual import talkers
+from qpkg.data.cache import cached
 from qpkg.data.commands import SAMPLE, spectrograms, speech_commands
 from qpkg.data.faces import photograph
-from qpkg.data.talkers import talkers
 from qpkg.data.word_clips import WordClips
-from qpkg.privacy.protectors import Quanvolution
+from qpkg.privacy.protectors.quantum import Quanvolution
 from qpkg.quantum import ibm
 
 TABLE = "book/results/benchmarks.csv"

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qpkg.data.audio import load_audio
-    from qpkg.data.video import load_video
-    from qpkg.privacy.inversion import invert
-    from qpkg.privacy.similarity import iisr
+    from qpkg.data.decoding.audio import load_audio
+    from qpkg.data.decoding.video import load_video
+    from qpkg.privacy.attacks.inversion import invert
+    from qpkg.privacy.metrics.iisr import iisr
     from qpkg.quantum.circuit import Circuit
     from qpkg.quantum.layer import quanvolve
     from qpkg.quantum.module import Quanv2d
@@ -21,10 +21,10 @@ _HOMES = {
     "Circuit": "qpkg.quantum.circuit",
     "Noise": "qpkg.quantum.noise",
     "Quanv2d": "qpkg.quantum.module",
-    "iisr": "qpkg.privacy.similarity",
-    "invert": "qpkg.privacy.inversion",
-    "load_audio": "qpkg.data.audio",
-    "load_video": "qpkg.data.video",
+    "iisr": "qpkg.privacy.metrics.iisr",
+    "invert": "qpkg.privacy.attacks.inversion",
+    "load_audio": "qpkg.data.decoding.audio",
+    "load_video": "qpkg.data.decoding.video",
     "quanvolve": "qpkg.quantum.layer",
 }
 

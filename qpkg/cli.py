@@ -36,7 +36,7 @@ def book(
     execute: Annotated[bool, typer.Option(help="Run the chapters, or use stored outputs.")] = True,
 ) -> None:
     """Execute every chapter and build the site in OUT/html."""
-    from qpkg.book import build
+    from qpkg.running.chapters import build
 
     if not execute and (profile != "reduced" or data):
         raise ValueError("--no-execute shows stored outputs, so it takes no --profile or --data")
@@ -58,7 +58,7 @@ def run(
 
     After CHAPTER, each -p NAME VALUE sets a parameter, as in -p epochs 5 -p seeds 0,1.
     """
-    from qpkg.book import run_chapter
+    from qpkg.running.chapters import run_chapter
 
     words = context.args  # Typer has no option that repeats with two values
     if len(words) % 3 or set(words[::3]) - {"-p"}:
@@ -103,9 +103,9 @@ def audit(
     seed: Annotated[int | None, typer.Option(min=0, help="For the key and the noise.")] = None,
 ) -> None:
     """Attack a protector on your recordings, and report what leaks."""
-    from qpkg.privacy import report
-    from qpkg.privacy.audit import audit
-    from qpkg.privacy.verdicts import Thresholds
+    from qpkg.audit import report
+    from qpkg.audit.run import audit
+    from qpkg.audit.verdicts import Thresholds
 
     thresholds = Thresholds(min_eer, max_ssim, min_accuracy, max_epsilon)
     report.check_folder(out)
@@ -142,7 +142,7 @@ def encode(
     loudest: Annotated[bool, typer.Option(help="Keep one second of each file.")] = False,
 ) -> None:
     """Write shuffled features to OUT, and keep the key and the file names outside it."""
-    from qpkg.encoding import encode
+    from qpkg.release.encode import encode
 
     good, bad = encode(
         source,
@@ -185,7 +185,7 @@ def make_lab(
     out: Annotated[Path, typer.Option(help="A new folder for the challenges.")],
 ) -> None:
     """Write a challenge for each student in OUT, and the answers to OUT.secrets.npz."""
-    from qpkg.profiles import book_tool
+    from qpkg.running.parameters import book_tool
 
     print(f"Hand out the files in {out}, and keep {book_tool('lab').make(students, out)}")
 
@@ -196,7 +196,7 @@ def mark_lab(
     secrets: Annotated[Path, typer.Option(help="The file that make wrote.")],
 ) -> None:
     """Print each student's marks as CSV."""
-    from qpkg.profiles import book_tool
+    from qpkg.running.parameters import book_tool
 
     book_tool("lab").mark(answers, secrets).to_csv(sys.stdout, index=False, float_format="%.3g")
 

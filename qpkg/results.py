@@ -13,7 +13,7 @@ import pandas as pd
 
 import qpkg
 from qpkg.files import StrPath, is_first_process, replacing
-from qpkg.profiles import SOURCE
+from qpkg.running.parameters import SOURCE
 
 FORMAT, VERSION = "qpkg.results", 1
 RECORDED = SOURCE / "book" / "results"

@@ -4,8 +4,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from qpkg.book import execute
-from qpkg.profiles import NOTEBOOKS, chapters
+from qpkg.running.chapters import execute
+from qpkg.running.parameters import NOTEBOOKS, chapters
 
 for chapter in sys.argv[1:] or chapters():
     with tempfile.TemporaryDirectory() as scratch:

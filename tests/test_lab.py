@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qpkg.privacy.attacks import clone, terms
-from qpkg.privacy.inversion import recover
-from qpkg.profiles import book_tool
+from qpkg.privacy.attacks.cloning import clone, terms
+from qpkg.privacy.attacks.inversion import recover
+from qpkg.privacy.attacks.solver import Solver
 from qpkg.quantum.patches import to_channels
-from qpkg.quantum.solving import Solver
+from qpkg.running.parameters import book_tool
 
 lab = book_tool("lab")
 

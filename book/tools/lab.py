@@ -14,7 +14,7 @@ from qpkg.data.commands import load_clip, speech_commands
 from qpkg.data.features import mel_spectrogram
 from qpkg.data.folders import read_text
 from qpkg.files import replacing
-from qpkg.privacy.ssim import ssim
+from qpkg.privacy.metrics.ssim import ssim
 
 FORMAT = "qpkg.lab 1"
 MAX_ERROR, MIN_SSIM = 1e-3, 0.9

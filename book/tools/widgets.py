@@ -11,10 +11,10 @@ import numpy as np
 
 from qpkg import Circuit, Noise, invert, plots, quanvolve
 from qpkg.data.features import to_sound
-from qpkg.embedding import data_uri, picture_uri, sound_uri
-from qpkg.privacy.attacks import as_picture
-from qpkg.privacy.protectors import Measured
-from qpkg.privacy.ssim import ssim
+from qpkg.data_uris import data_uri, picture_uri, sound_uri
+from qpkg.privacy.attacks.cloning import as_picture
+from qpkg.privacy.metrics.ssim import ssim
+from qpkg.privacy.protectors.quantum import Measured
 
 SHOTS, NOISES = [1, 4, 16, 256, 4096, None], [0, 0.1, 0.5, 0.9, 0.999]
 TITLES = "Original", "Features", "Recovered"

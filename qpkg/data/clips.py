@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from tqdm import tqdm
 
-from qpkg.data.audio import MAX_SECONDS, SAMPLE_RATE, busiest, fit_length, load_speech
+from qpkg.data.decoding.audio import MAX_SECONDS, SAMPLE_RATE, busiest, fit_length, load_speech
+from qpkg.data.decoding.media import Source, has_picture
+from qpkg.data.decoding.mouth import crop, whole_frame
+from qpkg.data.decoding.video import FRAME_RATE, timed_frames
 from qpkg.data.examples import Arrays
 from qpkg.data.features import mel_spectrogram
-from qpkg.data.media import Source, has_picture
-from qpkg.data.mouth import crop, whole_frame
-from qpkg.data.video import FRAME_RATE, timed_frames
 from qpkg.threads import in_threads
 
 if TYPE_CHECKING:
     from qpkg.data.corpus import Corpus
 
-Reader = Callable[[Path], np.ndarray]
+Decoder = Callable[[Path], np.ndarray]
 Transform = Callable[[np.ndarray], np.ndarray]
 CHUNK = 16  # clips transformed at once: their spectra stay in the processor's cache
 VIDEO_SIZE = 48
@@ -74,7 +74,7 @@ def choose_stream(paths: Sequence[Path], stream: str | None) -> str:
 
 
 def read_files(
-    paths: Sequence[Path], read: Reader, transform: Transform | None, progress: tqdm
+    paths: Sequence[Path], read: Decoder, transform: Transform | None, progress: tqdm
 ) -> dict[Path, np.ndarray]:
     """Return each file's clips, using every core. A bad file is named on stderr, and left out."""
 
@@ -97,7 +97,7 @@ def read_files(
 
 
 def read_corpus(
-    corpus: "Corpus", read: Reader, transform: Transform | None = None
+    corpus: "Corpus", read: Decoder, transform: Transform | None = None
 ) -> tuple["Corpus", dict[str, Arrays]]:
     """Read one clip from each file. Returns the corpus less its bad files, and each split."""
     paths = list(corpus.clips["path"])

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qpkg.data.audio import SAMPLE_RATE, fit_length, load_speech
 from qpkg.data.clips import mel_clips, read_corpus
 from qpkg.data.corpus import Corpus, hashed_split, stable_hash
+from qpkg.data.decoding.audio import SAMPLE_RATE, fit_length, load_speech
+from qpkg.data.decoding.media import media_files
 from qpkg.data.examples import Arrays
 from qpkg.data.fetch import SPEECH_COMMANDS
 from qpkg.data.folders import is_labelled, labelled_folder, speaker_in_name
-from qpkg.data.media import media_files
 from qpkg.data.mixing import mix
 from qpkg.files import StrPath
 

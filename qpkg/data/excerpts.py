@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qpkg.data.clip_cache import cached, decode, read_frames, read_wave
+from qpkg.data.cache import cached, decode, read_frames, read_wave
 from qpkg.data.corpus import Corpus
+from qpkg.data.decoding.media import media_files
 from qpkg.data.features import filterbanks
-from qpkg.data.media import media_files
 from qpkg.threads import in_threads
 
 VIEWS = "video", "audio", "lips"

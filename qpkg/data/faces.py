@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import skimage
 
-from qpkg.data.audio import SAMPLE_RATE, fit_length, load_audio
 from qpkg.data.corpus import stable_hash
-from qpkg.data.mouth import Box
-from qpkg.data.video import SAMPLES_PER_FRAME
+from qpkg.data.decoding.audio import SAMPLE_RATE, fit_length, load_audio
+from qpkg.data.decoding.mouth import Box
+from qpkg.data.decoding.video import SAMPLES_PER_FRAME
 
 SIZE = 64
 MOUTH = Box(row=0.72 * SIZE, column=0.5 * SIZE, side=0.44 * SIZE)

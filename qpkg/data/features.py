@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
-from qpkg.data.audio import SAMPLE_RATE
+from qpkg.data.decoding.audio import SAMPLE_RATE
 
 DYNAMIC_RANGE_DB = 80
 WINDOW, HOP, BANDS, LOWEST_HERTZ = 1024, 128, 60, 40

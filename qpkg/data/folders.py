@@ -11,7 +11,7 @@ import pandas as pd
 from bs4 import UnicodeDammit
 
 from qpkg.data.corpus import Corpus, TooFew, split_groups
-from qpkg.data.media import media_files
+from qpkg.data.decoding.media import media_files
 from qpkg.files import StrPath
 
 TABLE = "speakers.csv"

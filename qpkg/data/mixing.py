@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import scipy
 
-from qpkg.data.audio import SAMPLE_RATE, load_audio
-from qpkg.data.media import AUDIO_SUFFIXES, media_files
+from qpkg.data.decoding.audio import SAMPLE_RATE, load_audio
+from qpkg.data.decoding.media import AUDIO_SUFFIXES, media_files
 from qpkg.files import StrPath
 
 NOISEX_RATE = 19_980

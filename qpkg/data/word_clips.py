@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qpkg.data.clip_cache import read_frames, read_wave
+from qpkg.data.cache import read_frames, read_wave
 from qpkg.data.corpus import Corpus
 from qpkg.data.examples import Batch
 from qpkg.data.features import filterbanks

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from qpkg.data.examples import Arrays
-from qpkg.training import accuracy
+from qpkg.training.loop import accuracy
 
 
 def class_activation_maps(model: nn.Module, layer: nn.Module, inputs: np.ndarray) -> np.ndarray:

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from qpkg.models.reader import Reader
-from qpkg.privacy.certified import Certified
 from qpkg.privacy.client import Remote
-from qpkg.privacy.codes import OpenCode, WordCode
-from qpkg.privacy.dct import BlockDCT
-from qpkg.privacy.defences import AddedNoise, Blur, FreshKey, Shuffle
-from qpkg.privacy.own import Function
-from qpkg.privacy.protectors import Measured, Protector, Quanvolution
+from qpkg.privacy.protectors.base import Protector
+from qpkg.privacy.protectors.certified import Certified
+from qpkg.privacy.protectors.classical import AddedNoise, Blur, Shuffle
+from qpkg.privacy.protectors.codes import OpenCode, WordCode
+from qpkg.privacy.protectors.dct import BlockDCT
+from qpkg.privacy.protectors.own import Function
+from qpkg.privacy.protectors.quantum import FreshKey, Measured, Quanvolution
 from qpkg.quantum.circuit import Circuit
 
 if TYPE_CHECKING:
@@ -75,7 +76,9 @@ def protector(
         raise ValueError(f"{name} must first be trained on labelled clips, and none were given")
     if name in CODES:
         return _certified(name, CODES[name][0].trained(lessons), epsilon, seed)
-    from qpkg.privacy.adversarial import trained_circuit  # this one imports the training loop
+    from qpkg.privacy.protectors.adversarial import (
+        trained_circuit,  # this one imports the training loop
+    )
 
     circuit = trained_circuit(Circuit.random(depth=4, seed=seed), lessons)
     return Measured(circuit, qubits=1, seed=seed)

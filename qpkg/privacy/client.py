@@ -9,7 +9,7 @@ import torch
 import urllib3
 from torch import Tensor
 
-from qpkg.privacy.protectors import Protector
+from qpkg.privacy.protectors.base import Protector
 
 TOKEN_VARIABLE, KEY_HEADER = "QPKG_TOKEN", "X-Key-Id"
 BATCH_BYTES = 2**22

@@ -15,10 +15,10 @@ from qpkg.data.corpus import Corpus
 from qpkg.data.examples import Arrays
 from qpkg.privacy import learners
 from qpkg.privacy.learners import Learner, Lessons, Mapper, Splits
+from qpkg.privacy.metrics.eer import match
+from qpkg.privacy.metrics.ssim import ssim
 from qpkg.privacy.narrowing import narrowed
-from qpkg.privacy.protectors import Protector
-from qpkg.privacy.ssim import ssim
-from qpkg.privacy.verification import match
+from qpkg.privacy.protectors.base import Protector
 from qpkg.statistics import speaker_interval
 
 Released = dict[str, np.ndarray]

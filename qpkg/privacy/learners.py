@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from qpkg.data.examples import Arrays
 from qpkg.models.reader import Reader, Verifier
 from qpkg.models.unet import UNet
-from qpkg.privacy.verification import match
-from qpkg.training import Recipe, fit, predict
+from qpkg.privacy.metrics.eer import match
+from qpkg.training.loop import Recipe, fit, predict
 
 Splits = Mapping[str, Arrays]
 Mapper = Callable[[np.ndarray], np.ndarray]

@@ -3,7 +3,7 @@ import pytest
 import soundfile
 
 from qpkg import load_audio
-from qpkg.data.audio import fit_length
+from qpkg.data.decoding.audio import fit_length
 from qpkg.data.features import mel_spectrogram
 from qpkg.data.mixing import mix
 

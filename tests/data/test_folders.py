@@ -9,12 +9,12 @@ import scipy
 import soundfile
 
 from qpkg import load_audio, load_video
-from qpkg.data.clip_cache import cached
+from qpkg.data.audiovisual import talkers
+from qpkg.data.cache import cached
 from qpkg.data.commands import SAMPLE, load_clip, spectrograms, speech_commands
 from qpkg.data.faces import photograph
 from qpkg.data.features import mel_spectrogram
 from qpkg.data.folders import labelled_folder
-from qpkg.data.talkers import talkers
 
 CLIP = SAMPLE / "stop/piper-john_nohash_0.flac"
 CODECS = {

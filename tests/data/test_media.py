@@ -12,9 +12,9 @@ import soxr
 from qpkg import load_audio, load_video
 from qpkg.data.clips import seconds_of_sound, seconds_of_video
 from qpkg.data.commands import SAMPLE
+from qpkg.data.decoding.media import media_files
+from qpkg.data.decoding.video import load_recording
 from qpkg.data.folders import labelled_folder
-from qpkg.data.media import media_files
-from qpkg.data.video import load_recording
 
 WORD = soundfile.read(SAMPLE / "stop/piper-john_nohash_0.flac", dtype="float32")[0]
 

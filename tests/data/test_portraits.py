@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from qpkg.data.portraits import portraits
+from qpkg.data.photographs import portraits
 
 RAMP = np.tile(np.arange(0, 256, 16, dtype=np.uint8), (16, 1))
 

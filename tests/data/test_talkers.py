@@ -8,10 +8,10 @@ import pytest
 import scipy.io
 import soundfile
 
-from qpkg.data import clip_cache
-from qpkg.data.clip_cache import cached, read_frames, read_wave
+from qpkg.data import cache
+from qpkg.data.audiovisual import talkers
+from qpkg.data.cache import cached, read_frames, read_wave
 from qpkg.data.mixing import load_noises
-from qpkg.data.talkers import talkers
 from qpkg.data.word_clips import WordClips
 
 
@@ -79,10 +79,8 @@ def test_bad_clips_are_named_and_finished_work_is_kept(lrw, write_video, monkeyp
     audio, video = WordClips(corpus, "train", 29, {}).batch(np.arange(9), 0)
     assert audio.shape == (9, 1, 40, 116) and video.shape == (9, 29, 22, 22)
 
-    decoded, load = [], clip_cache.video.load_recording
-    monkeypatch.setattr(
-        clip_cache.video, "load_recording", lambda p: decoded.append(p.name) or load(p)
-    )
+    decoded, load = [], cache.video.load_recording
+    monkeypatch.setattr(cache.video, "load_recording", lambda p: decoded.append(p.name) or load(p))
     os.utime(folder / "ABOUT_00002.mp4", (0, 0))
     cached(talkers("lrw", lrw), lrw / "cache", size=24)
     assert sorted(decoded) == ["ABOUT_00002.mp4", "corrupt.mp4", "mute.mp4", "silent.mp4"]

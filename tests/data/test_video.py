@@ -4,9 +4,9 @@ from skimage import color, data
 
 from qpkg import load_video
 from qpkg.data.commands import SAMPLE
+from qpkg.data.decoding.mouth import crop, find_mouth
+from qpkg.data.decoding.video import load_recording
 from qpkg.data.faces import MOUTH, talking_face
-from qpkg.data.mouth import crop, find_mouth
-from qpkg.data.video import load_recording
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from scipy import stats
 
 from qpkg import Circuit
 from qpkg.privacy.accounting import depolarised_epsilon, depolarising_for
-from qpkg.privacy.certified import Certified
-from qpkg.privacy.protectors import Measured
+from qpkg.privacy.protectors.certified import Certified
+from qpkg.privacy.protectors.quantum import Measured
 from qpkg.privacy.refuting import measured_epsilon, rarest_leak, trials_for
 
 PAIR = np.float32([np.zeros((1, 2, 2)), np.ones((1, 2, 2))])

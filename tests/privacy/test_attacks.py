@@ -7,10 +7,10 @@ from qpkg import Circuit, Noise, invert, quanvolve
 from qpkg.data.commands import SAMPLE, load_clip
 from qpkg.data.faces import photograph
 from qpkg.data.features import mel_spectrogram, to_sound
-from qpkg.privacy.attacks import check_circuit, clone, run_backwards
+from qpkg.privacy.attacks.cloning import check_circuit, clone, run_backwards
+from qpkg.privacy.metrics.eer import Trials, match
+from qpkg.privacy.metrics.ssim import ssim
 from qpkg.privacy.narrowing import narrowed
-from qpkg.privacy.ssim import ssim
-from qpkg.privacy.verification import Trials, match
 from qpkg.quantum.compiled import compiled
 
 FACE = photograph(96)

@@ -4,7 +4,7 @@ import torch
 from scipy import fft
 
 from qpkg.privacy.catalogue import FIXED, protector
-from qpkg.privacy.dct import BlockDCT
+from qpkg.privacy.protectors.dct import BlockDCT
 
 
 @pytest.fixture

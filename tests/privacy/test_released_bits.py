@@ -8,8 +8,8 @@ import torch
 from scipy import stats
 
 from qpkg.privacy.catalogue import CODES, FIXED, protector
-from qpkg.privacy.certified import Certified
-from qpkg.privacy.protectors import Randomised
+from qpkg.privacy.protectors.base import Randomised
+from qpkg.privacy.protectors.certified import Certified
 
 PAIR = np.float32([[[[0, 0.3], [0.1, 0.7]]], [[[1, 0.123], [0.9, 0]]]])
 
@@ -66,7 +66,7 @@ def test_no_released_bits_are_likelier_from_one_clip_than_epsilon_allows(name):
 
 
 def test_one_step_changes_no_chance_by_more_than_it_should():
-    from qpkg.privacy.laplace import EDGES, REACH, SCALE
+    from qpkg.privacy.protectors.laplace import EDGES, REACH, SCALE
 
     # The exact chances, out to three times the table's reach: a tail is the table again.
     near, tail = np.diff(EDGES.numpy())[REACH:] / 2**48, int(EDGES[0]) / 2**48
@@ -77,7 +77,7 @@ def test_one_step_changes_no_chance_by_more_than_it_should():
 
 
 def test_the_sampler_draws_the_discrete_laplace_tails_and_all(rng):
-    from qpkg.privacy.laplace import SCALE, draw
+    from qpkg.privacy.protectors.laplace import SCALE, draw
 
     noise = draw(2_000_000, lambda n: torch.from_numpy(rng.integers(2**16, size=n, dtype=np.int32)))
     edges = np.arange(-9 * SCALE, 9 * SCALE + 1)

@@ -6,7 +6,7 @@ from skimage import metrics
 
 from qpkg import iisr
 from qpkg.data.faces import photograph
-from qpkg.privacy.ssim import ssim
+from qpkg.privacy.metrics.ssim import ssim
 
 
 def double_loop(clips):

@@ -10,13 +10,13 @@ import safetensors.torch
 import torch
 
 from qpkg import Circuit, Quanv2d, quanvolve
-from qpkg.checkpoints import Checkpoint
-from qpkg.data.clip_cache import read_frames, read_wave
+from qpkg.audit import report
+from qpkg.data.cache import read_frames, read_wave
 from qpkg.data.commands import SAMPLE
-from qpkg.encoding import encode
-from qpkg.privacy import report
-from qpkg.profiles import book_tool
+from qpkg.release.encode import encode
 from qpkg.results import provenance, recorded
+from qpkg.running.parameters import book_tool
+from qpkg.training.checkpoints import Checkpoint
 
 
 @pytest.fixture

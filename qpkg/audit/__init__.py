@@ -1,0 +1,1 @@
+"""Attack one protector on a user's recordings, and report what leaks."""

@@ -1,0 +1,1 @@
+"""Attacks on the layer itself, which need no training."""

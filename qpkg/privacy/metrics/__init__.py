@@ -1,0 +1,1 @@
+"""Measures of how much a release gives away."""

@@ -1,0 +1,1 @@
+"""What stands between a recording and whoever receives it."""

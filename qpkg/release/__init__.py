@@ -1,0 +1,1 @@
+"""Features to hand to someone else, and the key that stays behind."""

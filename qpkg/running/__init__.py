@@ -1,0 +1,1 @@
+"""Running chapters: their parameters, jobs and results, and the site."""
