@@ -34,6 +34,7 @@ parts:
     chapters:
       - file: book/manual/install
       - file: book/manual/running
+      - file: book/manual/own
       - file: book/manual/data
       - file: book/manual/audit
       - file: book/manual/serving

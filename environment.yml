@@ -7,7 +7,6 @@ dependencies:
   - python=3.11
   - pytorch-cpu=2.13.0 # for a GPU, pytorch-gpu
   - jupyter-book<2
-  - librosa
   - matplotlib-base
   - nbval
   - papermill

@@ -17,8 +17,8 @@ import psutil
 
 from qpkg import Circuit, quanvolve
 from qpkg.data.audiovisual import talkers
-from qpkg.data.excerpts import draw_sample, view_of
 from qpkg.privacy.client import Remote
+from qpkg.running import book_tool
 
 QPKG = [sys.executable, "-m", "qpkg"]
 
@@ -64,8 +64,10 @@ if __name__ == "__main__":
     data, table = Path(sys.argv[1]), [*sys.argv, "book/results/capacity.csv"][2]
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        sample = draw_sample(talkers("grid", data), n_words=10, clips_each=30, known=1)
-        frames = view_of(sample, "video", frames=29, step=1, size=96, cache=scratch)["test"]
+        excerpts = book_tool("excerpts")
+        sample = excerpts.draw_sample(talkers("grid", data), n_words=10, clips_each=30, known=1)
+        cut = {"frames": 29, "step": 1, "size": 96, "cache": scratch, "noises": {}}
+        frames = excerpts.view_of(sample, "video", **cut)["test"]
         np.save(scratch / "frames.npy", frames)
         iisr = "import sys, numpy, qpkg; print(qpkg.iisr(numpy.load(sys.argv[1])))"
         rows = [

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from qpkg.quantum.module import Quanv2d
     from qpkg.quantum.noise import Noise
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Circuit", "Noise", "Quanv2d", "iisr", "invert", "load_audio", "load_video", "quanvolve"]
 
 # Loaded on first use, so that `import qpkg` costs nothing.

@@ -1,5 +1,7 @@
 """The ``qpkg`` command. Each command imports what it needs, so that help comes at once."""
 
+import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -15,11 +17,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Profile = Annotated[str, typer.Option(help="reduced, laptop or full.")]
+Profile = Annotated[str, typer.Option(help="reduced, laptop, recorded or full.")]
 Data = Annotated[Path | None, typer.Option(help="The folder that holds the corpora.")]
 Out = Annotated[Path, typer.Option(help="The folder for results and checkpoints.")]
 Name = Annotated[
-    str, typer.Option(help="quanv, dct, certified and so on, module:callable, or a server's URL.")
+    str, typer.Option(help="quanv, certified and so on, a .json circuit, module:callable or a URL.")
 ]
 Stream = Annotated[str | None, typer.Option(help="audio or video; by default, video for videos.")]
 Epsilon = Annotated[
@@ -28,43 +30,103 @@ Epsilon = Annotated[
 Threshold = Annotated[float | None, typer.Option(help="Exit with 3 unless this is shown.")]
 
 
-@app.command()
-def book(
-    profile: Profile = "reduced",
-    data: Data = None,
-    out: Out = Path("_build"),
-    execute: Annotated[bool, typer.Option(help="Run the chapters, or use stored outputs.")] = True,
-) -> None:
-    """Execute every chapter and build the site in OUT/html."""
-    from qpkg.running.chapters import build
+Jobs = Annotated[
+    int | None, typer.Option(min=1, help="Runs side by side; by default one for two cores.")
+]
+Estimate = Annotated[bool, typer.Option("--estimate", help="Give time, memory and disk, and stop.")]
+Pattern = Annotated[str, typer.Option(help="Of the files' names, as in {word}_{speaker}_{n}.")]
+# Typer has no option that repeats with two values.
+WITH_PARAMETERS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
-    if not execute and (profile != "reduced" or data):
-        raise ValueError("--no-execute shows stored outputs, so it takes no --profile or --data")
-    print(build(profile=profile, data=data, out=out, run=execute) / "index.html")
+
+def _chapters_and_parameters(words: list[str]) -> tuple[list[str], dict[str, str]]:
+    chapters: list[str] = []
+    overrides = {}
+    while words:
+        if words[0] == "-p" and len(words) > 2:
+            overrides[words[1]], words = words[2], words[3:]
+        elif not words[0].startswith("-"):
+            chapters, words = [*chapters, words[0]], words[1:]
+        else:
+            raise ValueError(f"expected -p NAME VALUE, not: {' '.join(words)}")
+    return chapters, overrides
 
 
 @app.command(
-    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
-    options_metavar="[OPTIONS] [-p NAME VALUE]...",
+    context_settings=WITH_PARAMETERS, options_metavar="[OPTIONS] [CHAPTER]... [-p NAME VALUE]..."
 )
+def book(
+    context: typer.Context,
+    profile: Profile = "reduced",
+    data: Data = None,
+    out: Out = Path("_build"),
+    execute: Annotated[bool, typer.Option(help="Run chapters, or use those in OUT.")] = True,
+    jobs: Jobs = None,
+    estimate: Estimate = False,
+) -> None:
+    """Execute every chapter, or those named, and build the site in OUT/html.
+
+    A chapter that has not been executed in OUT shows the book's own results.
+    """
+    from qpkg.running import site
+    from qpkg.running.chapters import Request
+
+    chapters, overrides = _chapters_and_parameters(context.args)
+    if execute:
+        site.run_chapters(chapters, Request(profile, data, out, jobs, None, estimate), overrides)
+    elif profile != "reduced" or data or chapters or overrides or estimate:
+        raise ValueError("--no-execute runs nothing, so it takes only --out")
+    if not estimate:
+        print(site.build(out) / "index.html")
+
+
+@app.command(context_settings=WITH_PARAMETERS, options_metavar="[OPTIONS] [-p NAME VALUE]...")
 def run(
     context: typer.Context,
     chapter: str,
     profile: Profile = "reduced",
     data: Data = None,
     out: Out = Path("_build"),
+    jobs: Jobs = None,
+    share: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Only train the I-th of N shares of the runs.")
+    ] = None,
+    estimate: Estimate = False,
 ) -> None:
     """Execute one chapter; write OUT/CHAPTER.ipynb and OUT/CHAPTER.csv.
 
     After CHAPTER, each -p NAME VALUE sets a parameter, as in -p epochs 5 -p seeds 0,1.
     """
-    from qpkg.running.chapters import run_chapter
+    from qpkg.running.chapters import Request, run_chapter
 
-    words = context.args  # Typer has no option that repeats with two values
-    if len(words) % 3 or set(words[::3]) - {"-p"}:
-        raise ValueError(f"expected -p NAME VALUE after the chapter, not: {' '.join(words)}")
-    overrides = dict(zip(words[1::3], words[2::3], strict=True))
-    print(run_chapter(chapter, profile=profile, data=data, out=out, overrides=overrides))
+    others, overrides = _chapters_and_parameters(context.args)
+    if others:
+        raise ValueError(f"expected -p NAME VALUE after the chapter, not: {' '.join(others)}")
+    mine = re.fullmatch(r"(\d+)/(\d+)", share or "")
+    if share and not (mine and 1 <= int(mine[1]) <= int(mine[2])):
+        raise ValueError(f"--share takes I/N, with I from 1 to N, not {share!r}")
+    numbers = (int(mine[1]), int(mine[2])) if mine else None
+    if done := run_chapter(
+        chapter, Request(profile, data, out, jobs, numbers, estimate), overrides
+    ):
+        print(done)
+
+
+@app.command("open", context_settings=WITH_PARAMETERS, options_metavar="[OPTIONS] [JUPYTER'S]...")
+def open_chapters(
+    context: typer.Context,
+    out: Annotated[Path, typer.Option(help="The folder for your copies.")] = Path("chapters"),
+) -> None:
+    """Copy the chapters to OUT, unless they are there, and open them in JupyterLab."""
+    from jupyterlab.labapp import main
+
+    from qpkg.running.chapters import copy_chapters
+
+    copy_chapters(out)
+    # Only this Python's kernel is sure to have qpkg.
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    main([f"--ServerApp.root_dir={out.resolve()}", *context.args])
 
 
 @app.command()
@@ -78,8 +140,8 @@ def fetch(
 ) -> None:
     """Download a corpus, check its checksum and unpack it.
 
-    CORPUS is grid, speech_commands_test_set_v0.02, speech_commands_v0.01
-    or speech_commands_v0.02.
+    CORPUS is grid, speech_commands_paper, speech_commands_test_set_v0.02,
+    speech_commands_v0.01 or speech_commands_v0.02.
     """
     from qpkg.data.fetch import fetch
 
@@ -92,6 +154,7 @@ def audit(
     protector: Name,
     out: Annotated[Path, typer.Option(help="The folder for report.html and report.json.")],
     speakers: Annotated[Path | None, typer.Option(help="A CSV of file, word and speaker.")] = None,
+    pattern: Pattern = "",
     stream: Stream = None,
     epsilon: Epsilon = None,
     examples: Annotated[bool, typer.Option(help="Embed the best-rebuilt recordings.")] = False,
@@ -114,6 +177,7 @@ def audit(
         protector,
         thresholds=thresholds,
         speakers=speakers,
+        pattern=pattern,
         stream=stream,
         epsilon=epsilon,
         epochs=epochs,

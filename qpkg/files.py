@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
+# A wheel carries the book inside the package; a checkout has it alongside.
+_PACKAGE = Path(__file__).parent
+SOURCE = _PACKAGE / "_book" if (_PACKAGE / "_book").is_dir() else _PACKAGE.parent
 
 
 def is_first_process() -> bool:

@@ -47,20 +47,6 @@ def gallery(rows: Sequence[Mapping[str, np.ndarray]], figure: Figure, **style: A
             picture(values, ax, title=title * (row is rows[0]), **{"vmin": 0, "vmax": 1, **style})
 
 
-def flow(boxes: Sequence[str], arrows: Mapping[str, str], ax: Axes, *, title: str) -> None:
-    """Draw boxes in a row, joined by arrows that each have a label and a colour."""
-    places, frame = np.linspace(0, 1, len(boxes)), {"boxstyle": "round,pad=0.6", "fc": "0.95"}
-    for x, text in zip(places, boxes, strict=True):
-        ax.text(x, 0, text, ha="center", va="center", bbox=frame)
-    for (text, colour), start, end in zip(arrows.items(), places, places[1:], strict=False):
-        arrow = {"color": colour, "width": 2, "headwidth": 9}
-        ax.annotate("", (end - 0.125, 0), (start + 0.135, 0), arrowprops=arrow)
-        ax.text((start + end) / 2, 0.25, text, ha="center")
-    ax.set(xlim=(-0.15, 1.15), ylim=(-1, 1))
-    ax.set_title(title, loc="left", fontweight="bold")
-    ax.set_axis_off()
-
-
 def circuit(gates: Circuit, ax: Axes) -> None:
     """Draw the encoding, the gates and the measurement."""
     box: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8}
@@ -116,15 +102,6 @@ def intervals(
     ax.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
 
 
-def medians(rows: pd.DataFrame, ax: Axes, *, x: str, y: str, by: str) -> None:
-    """Show the median and the middle half of each group, over a logarithmic axis."""
-    spread = {"estimator": "median", "errorbar": ("pi", 50)}
-    sns.lineplot(rows, x=x, y=y, hue=by, style=by, markers=True, ax=ax, **spread)
-    ax.set_xscale("log")
-    ax.set_xticks(sorted(rows[x].unique()), map(str, sorted(rows[x].unique())))
-    ax.minorticks_off()
-
-
 def protectors(
     rows: pd.DataFrame, ax: Axes, *, x: str, y: str, order: Sequence[str] = (), legend: bool = True
 ) -> None:
@@ -134,30 +111,3 @@ def protectors(
         ax.scatter(own[x], own[y], 45, f"C{n % 8}", marker=mark, label=name, ec="0.15", lw=0.5)
     if legend:
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-
-
-def frontier(rows: pd.DataFrame, ax: Axes, **style: Any) -> None:
-    """Show word ``accuracy`` against ``eer``, each with its ``_low`` and ``_high``."""
-    ax.hlines(rows["accuracy"], rows["eer_low"], rows["eer_high"], color="0.7", zorder=0)
-    ax.vlines(rows["eer"], rows["accuracy_low"], rows["accuracy_high"], color="0.7", zorder=0)
-    protectors(rows, ax, x="eer", y="accuracy", **style)
-    ax.axvline(0.5, color="0.4", linestyle=":")
-    ax.axhline(rows["chance"].mean(), color="0.4", linestyle=":")
-    ax.set(xlabel="attacker's equal error rate", ylabel="word accuracy", ylim=(0, 1))
-
-
-def learning_curves(curves: pd.DataFrame, ax: Axes) -> None:
-    """Show validation accuracy by epoch: each model's mean, and its range over seeds."""
-    percent = curves.assign(percent=100 * curves["validation_accuracy"])
-    lines = {"hue": "model", "style": "model", "errorbar": ("pi", 100)}
-    sns.lineplot(percent, x="epoch", y="percent", ax=ax, **lines)
-    ax.set(ylabel="validation accuracy (%)")
-    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-
-
-def confusions(counts: pd.DataFrame, ax: Axes) -> None:
-    """Show a table of counts with the spoken word down and the predicted word across."""
-    sns.heatmap(
-        counts, ax=ax, mask=counts == 0, annot=True, fmt="g", cmap="Blues", cbar=False, square=True
-    )
-    ax.set(xlabel="predicted word", ylabel="spoken word")

@@ -1,103 +1,138 @@
-"""Write a chapter's tables with their provenance, and read those recorded in the book."""
+"""A chapter's tables with their provenance: a run's own, or those recorded in the book."""
 
 import json
-import os
-import platform
-from dataclasses import asdict, is_dataclass
-from datetime import UTC, datetime
-from importlib.metadata import PackageNotFoundError, version
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-import qpkg
-from qpkg.files import StrPath, is_first_process, replacing
-from qpkg.running.parameters import SOURCE
+from qpkg.files import SOURCE, StrPath, replacing, sole_writer
 
-FORMAT, VERSION = "qpkg.results", 1
+FORMAT, VERSION = "qpkg.results", 2
 RECORDED = SOURCE / "book" / "results"
-LIBRARIES = "numpy", "numba", "torch", "accelerate", "pennylane", "librosa", "qiskit", "qiskit-aer"
+NOT_OURS = "{} was not written by qpkg: move it, or choose another --out"
+FORMULA = r"^(?=[=+\-@\t\r'])"  # a spreadsheet shows what follows an apostrophe as text
 
 
-class Study:
-    """One run of a chapter: its data, its settings and the folder for its results."""
+@dataclass(frozen=True)
+class Results:
+    """``record`` is the provenance, and ``files`` each part's CSV. The main table's name is ""."""
 
-    def __init__(self, chapter: str, data: str, *, out: StrPath, **settings: Any) -> None:
-        self.chapter, self.data, self.out = chapter, data, Path(out)
-        self.settings = {
-            name: asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
-            for name, value in settings.items()
-        }
-        self.cache = self.out / "cache"
+    chapter: str
+    record: dict[str, Any]
+    files: Mapping[str, str]
+    recorded_in_book: bool = False
 
-    def __repr__(self) -> str:
-        lines = (f"{name}: {value}" for name, value in {"data": self.data, **self.settings}.items())
-        return "\n".join(lines)
+    @classmethod
+    def of(
+        cls, chapter: str, record: dict[str, Any], tables: Mapping[str, pd.DataFrame]
+    ) -> "Results":
+        files, texts = {}, {}
+        for part, table in tables.items():
+            table = table.assign(data=record["data"])
+            texts[part] = [
+                name for name in table if pd.api.types.infer_dtype(table[name]) == "string"
+            ]
+            escaped = {n: table[n].str.replace(FORMULA, "'", regex=True) for n in texts[part]}
+            files[part] = table.assign(**escaped).to_csv(
+                index=False, float_format="%.6g", lineterminator="\n"
+            )
+        return cls(
+            chapter, {"format": FORMAT, "version": VERSION, **record, "tables": texts}, files
+        )
 
-    def save(self, table: pd.DataFrame, part: str | None = None) -> None:
-        """Write ``CHAPTER.csv`` or ``CHAPTER-part.csv``, and ``CHAPTER.json`` beside it."""
-        import torch
+    @classmethod
+    def load(cls, chapter: str, folder: StrPath = RECORDED) -> "Results":
+        record, folder = provenance(chapter, folder=folder), Path(folder)
+        paths = {part: folder / _file(chapter, part) for part in _parts(chapter, record, folder)}
+        files = {part: path.read_text("utf-8-sig") for part, path in paths.items()}
+        return cls(chapter, record, files, folder.resolve() == RECORDED.resolve())
 
-        if not is_first_process():
-            return
-        provenance = {
-            "format": FORMAT,
-            "version": VERSION,
-            "data": self.data,
-            "command": os.environ.get("QPKG_COMMAND", f"papermill {self.chapter}.ipynb"),
-            "settings": self.settings,
-            "date": datetime.now(UTC).date().isoformat(),
-            "processes": int(os.environ.get("WORLD_SIZE", 1)),
-            "hardware": f"{os.cpu_count()} {platform.machine()} cores"
-            + (f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""),
-            "versions": {"python": platform.python_version(), "qpkg": qpkg.__version__}
-            | {name: _version(name) for name in LIBRARIES},
-        }
-        with replacing(self.out / _file(self.chapter, part)) as partial:
-            table.assign(data=self.data).to_csv(partial, index=False, float_format="%.6g")
-        with replacing(self.out / f"{self.chapter}.json") as partial:
-            partial.write_text(json.dumps(provenance, indent=1) + "\n")
+    @property
+    def synthetic(self) -> bool:
+        return "(synthetic)" in self.record["data"]
+
+    def __contains__(self, part: str) -> bool:
+        return part in self.files
+
+    def table(self, part: str | None = None) -> pd.DataFrame:
+        """Return the main table, or a part. Text stays text, even "null" or "007"."""
+        if (part := part or "") not in self.files:
+            raise FileNotFoundError(f"these results have no {_file(self.chapter, part)}")
+        listed = self.record.get("tables")
+        texts = listed[part] if listed else ["word", "guess", "data"]
+        options = {"keep_default_na": False, "na_values": [""], "dtype": dict.fromkeys(texts, str)}
+        table = pd.read_csv(StringIO(self.files[part]), **options)
+        plain = {n: table[n].fillna("").str.removeprefix("'") for n in texts} if listed else {}
+        return table.assign(**plain)
+
+    def write(self, folder: Path) -> None:
+        """Replace the chapter's tables and provenance in a folder, all or none."""
+        path = folder / f"{self.chapter}.json"
+        with sole_writer(path), ExitStack() as last:
+            before = own_tables(self.chapter, folder)
+            for part in self.files.keys() - before:
+                if (other := folder / _file(self.chapter, part)).exists():
+                    raise ValueError(NOT_OURS.format(other))
+            last.enter_context(replacing(path)).write_text(json.dumps(self.record, indent=1) + "\n")
+            with ExitStack() as tables:
+                for part, text in self.files.items():
+                    partial = tables.enter_context(replacing(folder / _file(self.chapter, part)))
+                    partial.write_text(text, "utf-8", "replace")
+                # Only renaming is left. Whoever looks meanwhile finds no results, not a mixture.
+                between = {"format": FORMAT, "tables": dict.fromkeys([*before, *self.files])}
+                with replacing(path) as partial:
+                    partial.write_text(json.dumps(between))
+            for part in set(before) - self.files.keys():
+                (folder / _file(self.chapter, part)).unlink(missing_ok=True)
 
 
-def _version(library: str) -> str | None:
-    try:
-        return version(library)
-    except PackageNotFoundError:
-        return None
-
-
-def _file(chapter: str, part: str | None) -> str:
+def _file(chapter: str, part: str) -> str:
     return f"{chapter}-{part}.csv" if part else f"{chapter}.csv"
 
 
+def _parts(chapter: str, record: dict[str, Any], folder: Path) -> list[str]:
+    if "tables" in record:
+        return [part for part in record["tables"] if re.fullmatch(r"[\w-]*", part)]
+    # Version 1 lists no tables, but each of them names its data in a last column.
+    found = []
+    for path in [*folder.glob(f"{chapter}.csv"), *folder.glob(f"{chapter}-*.csv")]:
+        with path.open("rb") as file:
+            if re.search(rb",data\s*$", file.readline()):
+                found.append(path.stem[len(chapter) + 1 :])
+    return found
+
+
+def own_tables(chapter: str, folder: Path) -> list[str]:
+    """Return the parts that an earlier run left in a folder. Refuse to replace anything else."""
+    path, main = folder / f"{chapter}.json", folder / _file(chapter, "")
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if (record := json.loads(path.read_bytes()))["format"] == FORMAT:
+            return _parts(chapter, record, folder)
+    for other in filter(Path.exists, [path, main]):
+        raise ValueError(NOT_OURS.format(other))
+    return []
+
+
 def provenance(chapter: str, *, folder: StrPath = RECORDED) -> dict[str, Any]:
-    """Return the data, settings, versions, hardware and command behind a chapter's results."""
+    """Return the data, settings, code, hardware and command behind a chapter's results."""
     path = Path(folder) / f"{chapter}.json"
     record: dict[str, Any] = json.loads(path.read_bytes())
-    if (record.get("format"), record.get("version")) != (FORMAT, VERSION):
-        raise ValueError(f"{path} is not a {FORMAT} file of version {VERSION}")
+    if record.get("format") == FORMAT and "version" not in record:
+        raise FileNotFoundError(f"{path} was interrupted while being replaced: repeat the run")
+    if record.get("format") != FORMAT or record["version"] not in (1, VERSION):
+        raise ValueError(f"{path} is not a {FORMAT} file of version {VERSION} or earlier")
     return record
-
-
-def describe(chapter: str) -> str:
-    """Say where a chapter's recorded results came from."""
-    record = provenance(chapter)
-    return "\n".join(f"{name}: {record[name]}" for name in ("data", "command", "hardware"))
-
-
-def quote(chapter: str, **numbers: float) -> None:
-    """Let the text cite each number as ``{glue:text}`CHAPTER-name```."""
-    from myst_nb import glue
-
-    for name, value in numbers.items():
-        glue(f"{chapter}-{name}", round(float(value), 4), display=False)
 
 
 def recorded(chapter: str, part: str | None = None, *, folder: StrPath = RECORDED) -> pd.DataFrame:
     """Read a table of results: by default, one measured on real data for this book."""
-    provenance(chapter, folder=folder)
-    return pd.read_csv(Path(folder) / _file(chapter, part))
+    return Results.load(chapter, folder).table(part)
 
 
 def published(name: str) -> pd.DataFrame:

@@ -99,7 +99,9 @@ def write_video():
             if rotation:
                 picture.set_display_rotation(rotation)
             if wave is not None:
-                sound = container.add_stream("mp2" if mpeg else "aac", 16_000, layout="mono")
+                # The usual AAC coder can hang on digital silence.
+                codec, how = ("mp2", {}) if mpeg else ("aac", {"aac_coder": "fast"})
+                sound = container.add_stream(codec, 16_000, how, layout="mono")
                 samples = av.AudioFrame.from_ndarray(np.float32([wave]), "fltp", "mono")
                 samples.sample_rate, samples.pts = 16_000, round(16_000 * sound_starts)
                 container.mux([*sound.encode(samples), *sound.encode()])

@@ -4,15 +4,31 @@ import pytest
 from scipy import stats
 
 from qpkg.data.corpus import split_groups
-from qpkg.statistics import paired_gain, speaker_interval, wilson_interval
+from qpkg.statistics import accuracies, gain, level, speaker_interval, wilson_interval
 
 
 def test_paired_gain_is_scipys_paired_t_interval(rng):
     a, b = rng.random((2, 5))
     runs = pd.DataFrame({"model": [*"aaaaabbbbb"], "seed": [*range(5)] * 2, "accuracy": [*a, *b]})
-    gain = paired_gain(runs.sample(frac=1, random_state=0), "a", "b")
-    interval = stats.ttest_rel(100 * a, 100 * b).confidence_interval()
-    assert gain.tolist() == pytest.approx([100 * (a - b).mean(), *interval])
+    interval = stats.ttest_rel(a, b).confidence_interval()
+    found = gain(runs.sample(frac=1, random_state=0), "a", "b")
+    assert found == pytest.approx(((a - b).mean(), *interval, 5))
+
+
+@pytest.mark.parametrize("people", [6, 60])
+def test_intervals_cover_both_seeds_and_speakers_and_stay_in_range(people, rng):
+    covered = []
+    for _ in range(60):
+        ease, luck = rng.uniform(-0.1, 0.1, (2, 1, people)), rng.uniform(-0.03, 0.03, (2, 3, 1))
+        correct = rng.binomial(20, np.array([0.85, 0.8])[:, None, None] + ease + luck)
+        rows = pd.MultiIndex.from_product(
+            [[*"ab"], range(3), range(people)], names=["model", "seed", "speaker"]
+        )
+        speakers = pd.DataFrame({"clips": 20, "correct": correct.ravel()}, rows).reset_index()
+        runs = accuracies(speakers, ["model", "seed"])
+        first, change = level(runs[:3]), gain(runs, "a", "b", speakers=speakers)
+        covered += [first.low < 0.85 < first.high <= 1, change.low < 0.05 < change.high]
+    assert np.mean(covered) > 0.92
 
 
 def test_more_clips_of_the_same_speakers_do_not_narrow_the_interval():

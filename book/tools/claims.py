@@ -1,259 +1,354 @@
-"""Each claim of the two papers, and the rule that judges it from a folder of results."""
+"""Each claim of the two papers, in their words, with the measure and the bar that test it."""
 
-from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from qpkg.results import RECORDED, provenance, published, recorded
-from qpkg.statistics import mean_interval, paired_gain
+from qpkg.results import Results, published
+from qpkg.running import book_tool
+from qpkg.statistics import Estimate, gain, level, over_seeds
 
-Read = Callable[..., pd.DataFrame]  # the main table of the claim's chapter, or one of its parts
-Estimate = tuple[float, float, float]  # a value and its interval
-
-
-class Claim(NamedTuple):
-    """It holds if ``measure`` is above ``bar``. Some claims need one ``corpus``."""
-
-    source: str
-    statement: str
-    chapter: str
-    measure: Callable[[Read], Estimate]
-    published: float | None = None
-    bar: float = 0.0
-    corpus: str = ""
+page, rules = book_tool("page"), book_tool("rules")
+Claim, Untested, rows = rules.Claim, rules.Untested, rules.rows
+BASELINE = "dct-released"  # Wang's is the method of Ji et al., whose code has these settings
+SIMILARITIES = ["rmse", "psnr", "ssim"]
+FAILED_EER = 35  # per cent: a verifier that does worse has failed, as in the audit
+LOST = 0.2  # of SSIM: an attack that loses more has failed
 
 
-def verdict(claim: Claim, estimate: Estimate, data: str) -> str:
-    _, low, high = estimate
-    if claim.corpus not in data:
-        return "not testable at this scale"
-    # A gain is refuted once less than half of the published one is left.
-    floor = claim.published / 2 if claim.published and not claim.bar else claim.bar
-    if high < floor:
-        return "refuted"
-    return "reproduced" if low > claim.bar else "not supported"
+def percent(results: Results, **wanted: str) -> Estimate:
+    return level(rows(results, **wanted)).scaled(100)
 
 
-def mean(rows: str, value: str, part: str | None = None) -> Callable[[Read], Estimate]:
-    """The mean of an expression over some rows, which are seeds or circuits."""
-    return lambda read: mean_interval(read(part).query(rows).eval(value))
+def correlation(results: Results, part: str, value: str, **wanted: str) -> Estimate:
+    if wanted:
+        _check_trained(results, wanted["model"])
+    return over_seeds(rows(results, part, **wanted)[value], limits=(-1, 1))
 
 
-def own_interval(rows: str, *ends: str) -> Callable[[Read], Estimate]:
-    """A fraction with the interval that its study gave, over people or sentences, in per cent."""
-
-    def measure(read: Read) -> Estimate:
-        value, low, high = 100 * read().query(rows)[list(ends)].mean()
-        return value, low, high
-
-    return measure
+def sharper_maps(results: Results) -> Estimate:
+    for model in "quanv+uatt", "uatt":
+        _check_trained(results, model)
+    return gain(rows(results), "quanv+uatt", "uatt", value="own clip")
 
 
-def gain(
-    better: str, than: str, *, rows: str = "seed >= 0", by: str = "model", value: str = "accuracy"
-) -> Callable[[Read], Estimate]:
-    def measure(read: Read) -> Estimate:
-        change, low, high = paired_gain(read().query(rows), better, than, by=by, value=value)
-        return change, low, high
-
-    return measure
+def _check_trained(results: Results, model: str) -> None:
+    whole = rows(results, "deletion", model=model, erased=0)
+    if not rules.works(whole.assign(chance=whole.get("chance", 0.1))):
+        raise Untested(f"{model} stayed near chance")
 
 
-def _percentages(modality: str, read: Read) -> pd.DataFrame:
-    runs = read().query(f"modality == '{modality}'")
-    return 100 * runs.groupby("protector").mean(numeric_only=True)
+def speaker_eer(results: Results, protector: str = "quanv", attacker: str = "customer") -> Estimate:
+    """Return the equal error rate in per cent. One above chance is as telling as one below."""
+    control = level(rows(results, kind="speech", attacker="control"), "eer").scaled(100)
+    if not control.high < FAILED_EER:
+        raise Untested("the verifier failed on unprotected speech too")
+    found = level(rows(results, kind="speech", protector=protector, attacker=attacker), "eer")
+    return found.scaled(100) if found.value <= 0.5 else found.scaled(-100, 100)
 
 
-def over_baseline(modality: str, read: Read) -> Estimate:
-    means = _percentages(modality, read)
-    ours, theirs = means.loc["quanv"], means.loc["dct"]
-    return ours.accuracy - theirs.accuracy, ours.low - theirs.high, ours.high - theirs.low
-
-
-def cost(modality: str, read: Read) -> Estimate:
-    means = _percentages(modality, read)
-    ours = means.loc["quanv"]
-    return ours.accuracy - means.loc["original"].accuracy, ours.change_low, ours.change_high
-
-
-def iisr_gap(table: pd.DataFrame, view: str, higher: str, lower: str) -> Estimate:
-    means = table[table["view"] == view].groupby("protector")[["rmse", "psnr", "ssim"]].mean()
-    gaps = means.loc[higher] - means.loc[lower]
-    return gaps.mean(), gaps.min(), gaps.max()
-
-
-def yang() -> list[Claim]:
-    table, figure = published("yang2021-table2"), published("yang2021-figure5").set_index("back")
-    paper = table.set_index("model")["mean"]
-    level = mean("model == 'quanv+uatt'", "100 * accuracy")
-    claims = [Claim("Table 2", "Accuracy of quanv+uatt (%)", "kws", level, 95.12, 94.12, "v0.01")]
-    pairs = [
-        (f"quanv+{back}", other) for back in ("att", "uatt") for other in (f"conv+{back}", back)
-    ]
-    for a, b in [*pairs, ("quanv+uatt", "quanv+att")]:
-        claims += [
-            Claim("Table 2", f"{a} beats {b} (points)", "kws", gain(a, b), paper[a] - paper[b])
-        ]
-    cases = [
-        ("uatt", "1×1"),
-        *((back, "3×3") for back in figure.index),
-        ("dscnn", "none"),
-        ("resnet", "none"),
-    ]
-    for back, other in cases:
-        change = gain("2×2", other, rows=f"part == 'kernels' and back == '{back}'", by="variant")
-        size = figure.loc[back, "2×2"] - figure.loc[back, other]
-        claims += [
-            Claim("Fig. 5", f"With {back}, 2×2 beats {other} (points)", "ablations", change, size)
-        ]
-    noisy = gain("melbourne", "exact", rows="trained_on == 'the same noise'", by="condition")
-    features, maps = (
-        mean("seed >= 0", "quanv", "features"),
-        mean("model == 'quanv+uatt'", "`own clip`"),
+def lost(results: Results, part: str = "", **wanted: Any) -> Estimate:
+    """Return how far an attack's SSIM falls short of 1."""
+    runs = rows(results, part, **wanted)
+    if wanted.get("attack") == "U-Net":
+        _check_decoder(results, wanted["view"])
+    found = (
+        level(runs, "likeness") if "low" in runs else over_seeds(runs["likeness"], limits=(-1, 1))
     )
-    sharper = gain("quanv+uatt", "uatt", value="own clip")
-    eer = own_interval("kind == 'speech' and attacker == 'customer'", "eer", "low", "high")
-    cloned = mean("source == 'natural' and pairs == 1890", "1 - likeness", "clone")
-    return [
-        *claims,
-        Claim("Sec. 4", "It works with device noise (change in points)", "noise", noisy, bar=-5),
+    return found.scaled(-1, 1)
+
+
+def _check_decoder(results: Results, view: str) -> None:
+    control = rows(results, view=view, protector="original", attack="U-Net").mean(numeric_only=True)
+    if not control["likeness"] > (control["chance"] + 1) / 2:
+        raise Untested("the U-Net failed on unprotected frames too")
+
+
+def likeness_gap(results: Results, view: str, higher: str, lower: str) -> Estimate:
+    _check_decoder(results, view)
+    runs = rows(results, view=view, attack="U-Net")
+    return gain(runs, higher, lower, by="protector", value="likeness")
+
+
+def iisr_gap(results: Results, view: str, higher: str, lower: str, **wanted: str) -> Estimate:
+    """Return the least of the gaps by the three similarities: the paper's order holds for all."""
+    if wanted:
+        _check_decoder(results, view)
+    above, below = (rows(results, view=view, protector=name, **wanted) for name in (higher, lower))
+    gaps = []
+    for name in SIMILARITIES:
+        both = [side.set_index("seed")[name] for side in (above, below)]
+        # The original has no key, and so may have a single row for all seeds.
+        values = both[0] - (both[1].iloc[0] if len(below) == 1 else both[1])
+        margins = [
+            side[f"{name}_margin"].mean() for side in (above, below) if f"{name}_margin" in side
+        ]
+        gaps.append(over_seeds(values, [sum(m**2 for m in margins) ** 0.5] * 2))
+    return min(gaps, key=lambda gap: gap.high)
+
+
+def published_gap(table: pd.DataFrame, view: str, higher: str, lower: str) -> float:
+    ratios = table[table["view"] == view].set_index("protector")[SIMILARITIES]
+    ratios = ratios.rename({"dct": BASELINE})
+    return float((ratios.loc[higher] - ratios.loc[lower]).min())
+
+
+def on_yangs_corpus(results: Results) -> bool:
+    return results.record["data"] in ("speech_commands_v0.01", "speech_commands_paper")
+
+
+def on_lrw(results: Results) -> bool:
+    return bool(results.record["data"] == "LRW" and results.table()["chance"].max() <= 1 / 500)
+
+
+def yang() -> list[Any]:
+    table = published("yang2021-table2").set_index("model")["mean"]
+    figure = published("yang2021-figure5").set_index("back")
+    claims = [
         Claim(
-            "Fig. 6",
+            "Table 2",
+            "achieves the best performance of 95.12±0.18%",
+            "Accuracy of quanv+uatt (%)",
+            "kws",
+            partial(percent, model="quanv+uatt"),
+            95.12,
+            94.12,
+            comparable=on_yangs_corpus,
+        )
+    ]
+    quantum = "the recognition models with additional quantum convolution show better accuracy"
+    classical = (
+        "better than the previous architectures using centralized RNN models with convolutional "
+        "features"
+    )
+    pairs = [(f"quanv+{back}", f"conv+{back}", classical) for back in ("att", "uatt")]
+    pairs += [(f"quanv+{back}", back, quantum) for back in ("att", "uatt")]
+    pairs += [("quanv+uatt", "quanv+att", "The modified model with a U-Net encoder")]
+    for a, b, quote in pairs:
+        measure = partial(rules.accuracy_gain, first=a, than=b)
+        claims += [
+            Claim("Table 2", quote, f"{a} beats {b} (points)", "kws", measure, table[a] - table[b])
+        ]
+    kernels = [("uatt", "1×1"), *((back, "3×3") for back in figure.index)]
+    for back, other in [*kernels, ("dscnn", "none"), ("resnet", "none")]:
+        quote = (
+            "the 2×2 kernel show better accuracy and lower deviations than all other models tested"
+        )
+        quote = "the 3×3 kernel show the worst accuracy" if other == "3×3" else quote
+        measure = partial(
+            rules.accuracy_gain, first="2×2", than=other, by="variant", part="kernels", back=back
+        )
+        statement, size = (
+            f"With {back}, 2×2 beats {other} (points)",
+            figure.loc[back, "2×2"] - figure.loc[back, other],
+        )
+        claims += [Claim("Fig. 5", quote, statement, "ablations", measure, size)]
+    noisy = partial(
+        rules.accuracy_gain,
+        first="melbourne",
+        than="exact",
+        by="condition",
+        trained_on="the same noise",
+    )
+    high = (
+        "a high correlation between the proposed QCNN features, class activation maps, and the "
+        "input Mel-spectrogram"
+    )
+    features = partial(correlation, part="features", value="quanv")
+    maps = partial(correlation, part="", value="own clip", model="quanv+uatt")
+    cloned = partial(lost, part="clone", source="natural", pairs=1890)
+    in_words = [
+        (
+            "Sec. 5",
+            "stable performance from quantum machines",
+            "Device noise costs little (change in points)",
+            "noise",
+            noisy,
+            -5,
+        ),
+        (
+            "Abstract",
+            high,
             "Features correlate highly with the spectrogram (r)",
             "saliency",
             features,
-            bar=0.5,
+            0.5,
         ),
-        Claim("Fig. 6", "So do the activation maps (r)", "saliency", maps, bar=0.5),
-        Claim("Fig. 6", "They do so more with quanv (gain in 100 r)", "saliency", sharper),
-        Claim(
+        ("Abstract", high, "So do the activation maps (r)", "saliency", maps, 0.5),
+        (
+            "Sec. 4.5",
+            "correlated and richer acoustic features",
+            "The maps correlate more with quanv (gain in r)",
+            "saliency",
+            sharper_maps,
+            0,
+        ),
+        (
             "Abstract",
-            "It avoids privacy leakage (speaker EER, %)",
+            "to avoid privacy leakage attacks",
+            "It hides the speaker (EER, %)",
             "reidentification",
-            eer,
-            bar=35,
+            speaker_eer,
+            FAILED_EER,
         ),
-        Claim(
+        (
             "Abstract",
-            "It protects its parameters (1 - SSIM through a clone)",
+            "To enhance model parameter protection",
+            "One clip does not give away the key (SSIM lost through a clone)",
             "attacks",
             cloned,
-            bar=0.2,
+            LOST,
         ),
     ]
+    return claims + [Claim(*row, bar=bar, ours=True) for *row, bar in in_words]
 
 
-def wang() -> list[Claim]:
-    claims, ratios = [], published("wang2023-table2")
+def wang() -> list[Any]:
+    claims = []
     for modality, paper in published("wang2023-table1").set_index("modality").iterrows():
-        level = own_interval(
-            f"modality == '{modality}' and protector == 'quanv'", "accuracy", "low", "high"
-        )
-        claim, name = partial(Claim, "Table I"), str(modality).capitalize()
+        name, claim = str(modality).capitalize(), partial(Claim, "Table I", chapter="avsr")
+        change = partial(rules.accuracy_gain, first="quanv", by="protector", modality=modality)
         claims += [
             claim(
-                f"{name}: accuracy of quanv (%)", "avsr", level, paper.quanv, paper.quanv - 1, "LRW"
+                "performs well in word-level speech recognition tasks",
+                f"{name}: accuracy of quanv (%)",
+                measure=partial(percent, modality=modality, protector="quanv"),
+                published=paper.quanv,
+                bar=paper.quanv - 1,
+                comparable=on_lrw,
             ),
             claim(
+                "both privacy-preserving methods lead to some information loss",
                 f"{name}: quanv costs little (change in points)",
-                "avsr",
-                partial(cost, modality),
-                paper.quanv - paper.original,
-                -2,
+                measure=partial(change, than="original"),
+                published=paper.quanv - paper.original,
+                bar=-2,
             ),
             claim(
-                f"{name}: quanv beats dct (points)",
-                "avsr",
-                partial(over_baseline, modality),
-                paper.quanv - paper.dct,
+                "the training results of the quantum privatized data are superior to the baseline "
+                "approach",
+                f"{name}: quanv beats {BASELINE} (points)",
+                measure=partial(change, than=BASELINE),
+                published=paper.quanv - paper.dct,
             ),
         ]
     orders = [
-        ("video", "quanv", "original"),
-        ("video", "quanv", "dct"),
-        ("audio", "quanv", "dct"),
-        ("lips", "dct", "quanv"),
+        ("video", "quanv", BASELINE),
+        ("audio", "quanv", BASELINE),
+        ("lips", BASELINE, "quanv"),
     ]
-    for order in orders:
-        statement = "{}: IISR of {} exceeds that of {}".format(*order).replace(
-            order[0], order[0].capitalize()
+    for view, higher, lower in [("video", "quanv", "original"), *orders]:
+        quote = "the quantum privatized data retains relatively less information"
+        quote = (
+            "quantum privatized data retain more information in the lip region"
+            if view == "lips"
+            else quote
         )
-        gap = partial(lambda order, read: iisr_gap(read(), *order), order)
-        claims += [Claim("Table II", statement, "iisr", gap, iisr_gap(ratios, *order)[0])]
-    backwards = mean("view == 'video' and attack == 'inverse circuit'", "1 - likeness")
-    inverted = mean("kind == 'faces' and shots == 0", "1 - likeness", "invert")
+        statement = f"{view.capitalize()}: IISR of {higher} exceeds that of {lower} (least gap)"
+        measure = partial(iisr_gap, view=view, higher=higher, lower=lower)
+        size = published_gap(published("wang2023-table2"), view, higher, lower)
+        claims += [Claim("Table II", quote, statement, "iisr", measure, size)]
+    backwards = partial(lost, view="video", protector="quanv", attack="inverse circuit")
+    inverted = partial(lost, part="invert", kind="faces", shots=0)
     claims += [
-        Claim("Table III", "The inverse circuit fails (1 - SSIM)", "attacks", backwards, bar=0.2),
+        Claim(
+            "Table III",
+            "the impact of white-box attacks is very limited",
+            "The inverse circuit fails (SSIM lost)",
+            "attacks",
+            backwards,
+            bar=LOST,
+        ),
         Claim(
             "Sec. V-D",
-            "The circuit is irreversible (1 - SSIM by invert)",
+            "the irreversibility of quantum circuits",
+            "The layer cannot be undone (SSIM lost by invert)",
             "attacks",
             inverted,
-            bar=0.2,
+            bar=LOST,
+            ours=True,
         ),
     ]
-    for view in "video", "audio":
-        trained = f"view == '{view}' and attack == 'U-Net'"
-        resists = mean(f"{trained} and protector == 'quanv'", "1 - likeness")
-        better = gain("dct", "quanv", rows=trained, by="protector", value="likeness")
+    for view, safer, other in orders:
+        quote = (
+            "the quantum protection approach is more resistant to black-box attack than the "
+            "baseline"
+        )
+        if view == "lips":
+            quote = (
+                "the reconstruction results of quantum privatized data are better than those of "
+                "the baseline"
+            )
+        claim = partial(Claim, "Table IV", quote, chapter="attacks")
+        statement = f"{view.capitalize()}: {safer} resists a U-Net better than {other}"
+        by_iisr = partial(iisr_gap, view=view, higher=safer, lower=other, attack="U-Net")
+        by_ssim = partial(likeness_gap, view=view, higher=other, lower=safer)
+        size = published_gap(published("wang2023-table4"), view, safer, other)
         claims += [
-            Claim(
-                "Fig. 7",
-                f"{view.capitalize()}: quanv resists a U-Net (1 - SSIM)",
-                "attacks",
-                resists,
-                bar=0.2,
-            ),
-            Claim(
-                "Table IV",
-                f"{view.capitalize()}: it resists better than dct (gap in 100 SSIM)",
-                "attacks",
-                better,
-            ),
+            claim(f"{statement} (least gap in IISR)", measure=by_iisr, published=size),
+            claim(f"{statement} (gap in SSIM)", measure=by_ssim, ours=True),
         ]
+        if view != "lips":
+            resists = partial(lost, view=view, protector="quanv", attack="U-Net")
+            statement = f"{view.capitalize()}: quanv resists a U-Net (SSIM lost)"
+            quote = "effective at resisting black-box attacks"
+            claims += [Claim("Fig. 7", quote, statement, "attacks", resists, bar=LOST, ours=True)]
     return claims
 
 
-def _judged(claim: Claim, folder: Path) -> tuple[str, str, str]:
-    estimate = claim.measure(partial(recorded, claim.chapter, folder=folder))
-    data = provenance(claim.chapter, folder=folder)["data"]
-    if np.isnan(estimate[0]):
-        raise KeyError(claim.statement)
-    return "{:.2f} ({:.2f} to {:.2f})".format(*estimate), verdict(claim, estimate, data), data
+@cache
+def papers() -> dict[str, list[Any]]:
+    return {"Yang 2021": yang(), "Wang 2023": wang()}
 
 
-def _yours(claim: Claim, folder: Path) -> str:
-    try:
-        if "synthetic" in provenance(claim.chapter, folder=folder)["data"]:
-            return ""
-        return "{}: {}, on {}".format(*_judged(claim, folder))
-    except (FileNotFoundError, KeyError):  # that study, or that model, has not been run
+def _figure(claim: Any, found: Any) -> str:
+    digits = 1 if "%" in claim.statement else 2 if "points" in claim.statement else 3
+    return page.figure(found.estimate, digits) if found.estimate else ""
+
+
+def verdicts(results: Results) -> str:
+    """List the verdicts on a chapter's claims, for its own page."""
+    lines = []
+    for claim in (
+        c for claims in papers().values() for c in claims if c.chapter == results.chapter
+    ):
+        if (found := rules.judge(claim, results)).reason != "not in this run":
+            stated = "" if claim.published is None else f"published {claim.published:.3g}"
+            needs = f"bar {claim.bar:g}" * bool(claim.bar)
+            notes = "; ".join(filter(None, [_figure(claim, found), stated, needs, found.reason]))
+            lines += [
+                f"**{found.verdict.capitalize()}.** {page.plain(f'{claim.statement}: {notes}')}."
+            ]
+    intro = "The verdicts on the papers' claims, by the rules of the claims page:\n\n"
+    return intro + page.bullets(lines) if lines else "This run tests none of the papers' claims."
+
+
+def _yours(claim: Any, results: Results | None) -> str:
+    if not results or results.synthetic:
         return ""
+    if (found := rules.judge(claim, results)).reason == "not in this run":
+        return ""
+    return f"{_figure(claim, found) or found.reason}: {found.verdict}, on {results.record['data']}"
 
 
 def table(yours: Path) -> pd.DataFrame:
     """Judge every claim on the book's results, and on any real-data results in ``yours``."""
-    rows = []
-    for paper, claims in {"Yang 2021": yang(), "Wang 2023": wang()}.items():
+    load = cache(Results.load)
+    found = []
+    for paper, claims in papers().items():
         for claim in claims:
-            figure, outcome, data = _judged(claim, RECORDED)
-            stated = "in words" if claim.published is None else f"{claim.published:.2f}"
-            row = {
-                "paper": paper,
-                "source": claim.source,
-                "claim": claim.statement,
-                "published": stated,
-            }
-            row |= {
-                "bar": f"{claim.bar:g}",
-                "ours": figure,
-                "verdict": outcome,
-                "chapter": claim.chapter,
-            }
-            row |= {"data": data, "command": provenance(claim.chapter)["command"]}
-            rows.append(row | {"your run": _yours(claim, yours)})
-    return pd.DataFrame(rows)
+            try:
+                own = load(claim.chapter, yours)
+            except FileNotFoundError:  # that study has not been run
+                own = None
+            judged = rules.judge(claim, book := load(claim.chapter))
+            row = {"paper": paper, "source": claim.source, "says": claim.quote}
+            row |= {"claim": claim.statement, "test": "ours" if claim.ours else "the paper's"}
+            row["published"] = "in words" if claim.published is None else f"{claim.published:.4g}"
+            row |= {"bar": f"{claim.bar:g}", "ours": _figure(claim, judged)}
+            row |= {"verdict": judged.verdict, "reason": judged.reason, "chapter": claim.chapter}
+            row |= {"data": book.record["data"], "command": book.record["command"]}
+            found.append(row | {"your run": _yours(claim, own)})
+    return pd.DataFrame(found)

@@ -1,2 +1,2 @@
 # The bundled synthetic sample, in minutes. Each notebook's parameter cell holds these settings.
-data: null
+profile: {}

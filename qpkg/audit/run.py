@@ -1,19 +1,15 @@
 """Attack one protector on a folder of recordings, and give a verdict for each threat."""
 
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import qpkg
-from qpkg.audit.verdicts import FIGURES, Thresholds, judge
-from qpkg.data.clips import choose_stream, video_clips
-from qpkg.data.commands import SAMPLE, spectrograms
-from qpkg.data.corpus import Corpus, TooFew
-from qpkg.data.examples import Arrays
-from qpkg.data.folders import labelled_folder
+from qpkg.audit.verdicts import FIGURES, MIN_TEST_SPEAKERS, Thresholds, can_verify, judge
+from qpkg.data.commands import labelled_clips
+from qpkg.data.corpus import TooFew
 from qpkg.privacy import refuting
 from qpkg.privacy.catalogue import check_name, protector
 from qpkg.privacy.evaluation import Evaluation, Score
@@ -35,23 +31,13 @@ class Audit(NamedTuple):
     worst: list[tuple[np.ndarray, np.ndarray]]
 
 
-def open_clips(
-    data: Path, *, speakers: Path | None = None, stream: str | None = None
-) -> tuple[Corpus, Mapping[str, Arrays]]:
-    """Read a labelled folder as spectrograms, or as video."""
-    corpus = labelled_folder(data, speakers)
-    if data.resolve() == SAMPLE.resolve():
-        corpus = Corpus("bundled sample", corpus.clips, synthetic=True)
-    video = choose_stream(list(corpus.clips["path"]), stream) == "video"
-    return video_clips(corpus) if video else spectrograms(corpus)
-
-
 def audit(
     data: Path,
     name: str,
     *,
     thresholds: Thresholds | None = None,
     speakers: Path | None = None,
+    pattern: str = "",
     stream: str | None = None,
     epsilon: float | None = None,
     epochs: int = 12,
@@ -62,16 +48,23 @@ def audit(
     record: dict[str, Any] = {"format": FORMAT, "version": VERSION, "qpkg": qpkg.__version__}
     record |= {"protector": name, "data": data.resolve().name, "epochs": epochs, "seed": seed}
     record |= dict.fromkeys(
-        [*FIGURES, "epsilon_per_clip", "epsilon_measured", "rarest_leak", "stream"]
+        [*FIGURES.values(), "epsilon_per_clip", "epsilon_measured", "rarest_leak", "stream"]
     )
     record |= {"splits": {}, "measures": {}, "notes": []}
     worst = []
     try:
-        corpus, splits = open_clips(data, speakers=speakers, stream=stream)
+        corpus, splits = labelled_clips(data, speakers=speakers, pattern=pattern, stream=stream)
         record |= {"data": corpus.label, "splits": corpus.manifest().to_dict("index")}
         record["stream"] = "video" if splits["test"].inputs.shape[1] > 1 else "audio"
         # The attackers' weights come from private recordings, so none reaches the disk.
         trial = Evaluation(corpus, splits, Learner(None, epochs, seed or 0))
+        if _is_closed_set(trial):
+            record["notes"].append(
+                f"Too few speakers to verify: that takes {MIN_TEST_SPEAKERS} test speakers with "
+                "several clips each, or about 27 in all. Closed-set identification is measured "
+                "instead."
+            )
+            print(record["notes"][-1], file=sys.stderr)
         sample = splits["train"].inputs
         made = protector(name, sample, seed=seed, lessons=trial.lessons, epsilon=epsilon)
         worst = _measure(trial, made, record)
@@ -80,25 +73,26 @@ def audit(
     return Audit(record | judge(record, thresholds or Thresholds()), worst)
 
 
+def _is_closed_set(trial: Evaluation) -> bool:
+    return trial.corpus.kept_apart == "speaker" and not can_verify(
+        trial_counts(trial.speakers["test"])
+    )
+
+
 def _measure(
     trial: Evaluation, made: Protector, record: dict[str, Any]
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     clips = trial.splits["test"].inputs
-    scores, rebuilt = _attack(trial, made, "protected")
-    controls = scores if type(made) is Protector else _attack(trial, Protector(), "original")[0]
-    chances = {
-        "word_accuracy": 1 / len(trial.corpus.words),
-        "speaker_eer": 0.5,
-        "reconstruction_ssim": trial.likeness(trial.guess_from_words()).value,
-    }
-    for figure, score in scores.items():
-        record[figure] = score.value
-        beside = {"control": controls[figure]._asdict(), "chance": chances[figure]}
-        record["measures"][figure] = score._asdict() | beside
-    if "speaker_eer" in scores:
-        record["measures"]["speaker_eer"] |= trial_counts(trial.speakers["test"])
-    else:
-        record["notes"].append("Too few known speakers with two clips each to try verification.")
+    measures, worst = _attack(trial, made, "protected")
+    controls = measures if type(made) is Protector else _attack(trial, Protector(), "original")[0]
+    for figure, measure in measures.items():
+        control = {end: controls[figure][end] for end in Score._fields}
+        record[figure], record["measures"][figure] = (
+            measure["value"],
+            measure | {"control": control},
+        )
+    if trial.corpus.kept_apart != "speaker":
+        record["notes"].append("No file names its speaker, so that threat cannot be judged.")
     claim = record["epsilon_per_clip"] = made.epsilon_per_clip(clips.shape[1:])
     record["proved"] = claim is not None and not isinstance(made, Function)
     if claim is not None and len(clips) > 1 and claim <= refuting.MAX_CLAIM:
@@ -111,14 +105,22 @@ def _measure(
             made.release, clips[some], trials=trials
         )
         record["rarest_leak"] = refuting.rarest_leak(claim, trials)
+    return worst
+
+
+def _attack(
+    trial: Evaluation, made: Protector, name: str
+) -> tuple[dict[str, dict[str, Any]], list[tuple[np.ndarray, np.ndarray]]]:
+    released, clips = trial.release(made), trial.splits["test"].inputs
+    counts = {split: trial_counts(who) for split, who in trial.speakers.items()}
+    verifiable = min(counts["train"]["enrolled"], counts["test"]["enrolled"]) > 1
+    scores = trial.scores(released, name, ["accuracy", "eer"] if verifiable else ["accuracy"])
+    scores["ssim"] = trial.likeness(rebuilt := trial.rebuild(released, name))
+    measures = {FIGURES[m]: s._asdict() | {"chance": trial.chance(m)} for m, s in scores.items()}
+    if verifiable:
+        measures["speaker_eer"] |= counts["test"]
+    if _is_closed_set(trial) and trial.corpus.clips["speaker"].value_counts().iloc[1] >= 6:
+        score, chance = trial.identification(released, name)
+        measures[FIGURES["identified"]] = score._asdict() | {"chance": chance}
     best = np.argsort(-ssim(rebuilt, clips).mean(axis=1))[:EXAMPLES]
-    return list(zip(clips[best], rebuilt[best], strict=True))
-
-
-def _attack(trial: Evaluation, made: Protector, name: str) -> tuple[dict[str, Score], np.ndarray]:
-    released = trial.release(made)
-    scores = {"word_accuracy": trial.word_accuracy(released, name)}
-    if all(np.sum(np.bincount(who) > 1) > 1 for who in trial.speakers.values()):
-        scores["speaker_eer"] = trial.speaker_eer(released, name)
-    rebuilt = trial.rebuild(released, name)
-    return scores | {"reconstruction_ssim": trial.likeness(rebuilt)}, rebuilt
+    return measures, list(zip(clips[best], rebuilt[best], strict=True))

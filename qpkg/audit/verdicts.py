@@ -4,10 +4,16 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-FIGURES = "word_accuracy", "speaker_eer", "reconstruction_ssim"
+# Each measure's name in report.json.
+FIGURES = {
+    "accuracy": "word_accuracy",
+    "eer": "speaker_eer",
+    "identified": "speaker_identification",
+    "ssim": "reconstruction_ssim",
+}
 MIN_TEST_SPEAKERS, MIN_TEST_CLIPS = 8, 50
 USUAL_EER = 0.35  # an attack that does worse has failed
-USUAL_SHARE = 0.25  # of the way from chance to the control, for reconstruction
+USUAL_SHARE = 0.25  # of the way from chance to the control, for the other attacks
 Record = dict[str, Any]
 
 
@@ -40,6 +46,8 @@ def judge(record: Record, thresholds: Thresholds) -> Record:
     threats = {"speaker": little, "reconstruction": little}
     if "speaker_eer" in measures and can_verify(measures["speaker_eer"]):
         threats["speaker"] = _speaker(measures["speaker_eer"], thresholds.min_eer)
+    elif "speaker_identification" in measures:
+        threats["speaker"] = _identified(measures["speaker_identification"])
     if enough and measures:
         threats["reconstruction"] = _rebuilt(measures["reconstruction_ssim"], thresholds.max_ssim)
     threats["any attacker"] = _guarantee(record) if measures else little
@@ -85,6 +93,17 @@ def _speaker(eer: Record, least: float | None) -> tuple[str, str]:
     # An attacker who is reliably wrong need only swap its answers.
     safe = f"between {least:.0%} and {1 - least:.0%}"
     return _against(eer, least, 1 - least, "The equal error rate", safe)
+
+
+def _identified(share: Record) -> tuple[str, str]:
+    chance, control = share["chance"], share["control"]
+    most = chance + USUAL_SHARE * (control["value"] - chance)
+    if control["low"] <= (chance + 1) / 2:
+        return "inconclusive", "Too little data: even unprotected speakers were not identified."
+    verdict, reason = _against(share, 0, most, "The share identified", f"at most {most:.0%}")
+    if verdict == "resisted":  # so few people can show a leak, but not that there is none
+        return "inconclusive", f"{reason} Too little data to say more: add speakers."
+    return verdict, reason
 
 
 def _rebuilt(ssim: Record, most: float | None) -> tuple[str, str]:

@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
 
 Decoder = Callable[[Path], np.ndarray]
 Transform = Callable[[np.ndarray], np.ndarray]
-CHUNK = 16  # clips transformed at once: their spectra stay in the processor's cache
+CHUNK = 16  # files that a thread reads, and then transforms
+SMALL_BYTES = 2**16
 VIDEO_SIZE = 48
 SLIVER_SECONDS = 0.2  # a shorter last part holds no word, and would cost a whole ε
 
@@ -77,15 +80,19 @@ def read_files(
     paths: Sequence[Path], read: Decoder, transform: Transform | None, progress: tqdm
 ) -> dict[Path, np.ndarray]:
     """Return each file's clips, using every core. A bad file is named on stderr, and left out."""
+    # Threads that read small files side by side only fight over the GIL. One reads while the
+    # others transform.
+    reading = Lock() if transform else nullcontext()
 
     def some(start: int) -> dict[Path, np.ndarray]:
-        found = {}
-        for path in paths[start : start + CHUNK]:
-            try:
-                found[path] = read(path)
-            except (ValueError, OSError) as error:
-                progress.write(f"Left out: {error}", sys.stderr)
-            progress.update()
+        found, chunk = {}, paths[start : start + CHUNK]
+        with reading if _are_small(chunk) else nullcontext():
+            for path in chunk:
+                try:
+                    found[path] = read(path)
+                except (ValueError, OSError) as error:
+                    progress.write(f"Left out: {error}", sys.stderr)
+                progress.update()
         if not found or not transform:
             return found
         ends = np.cumsum([len(clips) for clips in found.values()])
@@ -94,6 +101,13 @@ def read_files(
 
     chunks = in_threads(some, range(0, len(paths), CHUNK))
     return {path: clips for chunk in chunks for path, clips in chunk.items()}
+
+
+def _are_small(paths: Sequence[Path]) -> bool:
+    try:
+        return sum(path.stat().st_size for path in paths) < SMALL_BYTES * len(paths)
+    except OSError:
+        return False  # reading will name the file
 
 
 def read_corpus(

@@ -95,3 +95,16 @@ def split_groups(groups: pd.Series, *, test: float | None = None) -> pd.Series:
     held = ["test"] * max(1, round((test or 0.3) * len(names)))
     held += ["validation"] * max(1, round(0.15 * len(names)))
     return groups.map(dict.fromkeys(names, "train") | dict(zip(names, held, strict=False)))
+
+
+def speaker_folds(corpus: Corpus, number: int, of: int) -> pd.Series:
+    """Give each row its split for one fold of a cross-validation, which tests everybody once."""
+    groups = corpus.clips[corpus.kept_apart].astype(str)
+    names = sorted(groups.unique(), key=stable_hash)
+    tested = names[number::of]
+    # Start after the tested speaker, so that validation goes round too.
+    others = [name for name in names[number:] + names[:number] if name not in tested]
+    if of > len(names) or len(others) < 2:
+        raise TooFew(f"{corpus.name} has {len(names)} {corpus.kept_apart}s: too few for {of} folds")
+    held = dict.fromkeys(others[: max(1, round(0.15 * len(others)))], "validation")
+    return groups.map(dict.fromkeys(others, "train") | held | dict.fromkeys(tested, "test"))

@@ -1,11 +1,15 @@
 """What the training loop reads."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from qpkg.data.corpus import Corpus
 
 Batch = tuple[np.ndarray, ...]
 
@@ -44,4 +48,19 @@ class Arrays:
         return digest.hexdigest()
 
     def batch(self, indices: np.ndarray, epoch: int) -> Batch:
-        return (self.inputs[indices],)
+        inputs = self.inputs[indices]
+        return (inputs.astype(np.float32) if inputs.dtype == np.float16 else inputs,)
+
+
+def resplit(
+    corpus: "Corpus", splits: Mapping[str, Arrays], new: Any, *, kept_apart: str | None = None
+) -> tuple["Corpus", dict[str, Arrays]]:
+    """Move each clip, with its inputs, to the split that ``new`` gives for its row."""
+    old, places = corpus.clips["split"].to_numpy(), corpus.clips.groupby("split").cumcount().values
+    clips = corpus.clips.assign(split=new)
+    moved, arrays = replace(corpus, clips=clips, kept_apart=kept_apart or corpus.kept_apart), {}
+    for split in splits:
+        rows = np.flatnonzero(clips["split"] == split)
+        inputs = np.stack([splits[old[row]].inputs[places[row]] for row in rows])
+        arrays[split] = Arrays(inputs, moved.labels(split))
+    return moved, arrays

@@ -15,6 +15,7 @@ from qpkg.data.decoding.audio import SAMPLE_RATE
 DYNAMIC_RANGE_DB = 80
 WINDOW, HOP, BANDS, LOWEST_HERTZ = 1024, 128, 60, 40
 GRIFFIN_LIM_ROUNDS, MOMENTUM = 32, 0.99
+AT_ONCE = 4  # clips: their spectra stay in the processor's cache
 
 
 def mel_spectrogram(waves: np.ndarray, *, scale: str = "log") -> np.ndarray:
@@ -50,6 +51,7 @@ def to_sound(mel: np.ndarray) -> np.ndarray:
     wave, before = _wave(magnitudes * np.exp(1j * angles)), np.zeros((), np.complex64)
     for _ in range(GRIFFIN_LIM_ROUNDS):
         spectra = _spectra(_padded(wave, WINDOW, "constant"), WINDOW, HOP)
+        spectra = np.moveaxis(spectra, 0, -2)
         ahead, before = spectra + MOMENTUM * (spectra - before), spectra
         wave = _wave(magnitudes * ahead / (np.abs(ahead) + 1e-20))
     return np.asarray(wave / np.abs(wave).max(), np.float32)
@@ -74,13 +76,15 @@ def _bands(
     waves, window = np.asarray(waves, np.float32), 2 * (bank.shape[1] - 1)
     if not np.isfinite(waves).all():
         raise ValueError("the sound holds NaN or infinite samples")
-    padded = _padded(waves, window, edge)
-    bands = np.empty((*waves.shape[:-1], bank.shape[0], 1 + waves.shape[-1] // hop), np.float32)
-    # One clip at a time stays in the processor's cache, and is rounded alike in any batch.
-    for clip in np.ndindex(waves.shape[:-1]):
-        magnitudes = np.abs(_spectra(padded[clip], window, hop))
-        bands[clip] = bank @ (magnitudes if power == 1 else magnitudes**power)
-    return bands
+    padded = _padded(waves.reshape(-1, waves.shape[-1]), window, edge)
+    bands = np.empty((len(padded), bank.shape[0], 1 + waves.shape[-1] // hop), np.float32)
+    for start in range(0, len(padded), AT_ONCE):
+        spectra = _spectra(padded[start : start + AT_ONCE], window, hop)
+        # Unlike a dense product, a sparse one is rounded alike in any batch.
+        magnitudes = np.abs(spectra).reshape(len(spectra), -1)
+        summed = bank @ (magnitudes if power == 1 else magnitudes**power)
+        bands[start : start + AT_ONCE] = summed.reshape(-1, *spectra.shape[1:]).swapaxes(0, 1)
+    return bands.reshape(*waves.shape[:-1], *bands.shape[1:])
 
 
 def _padded(waves: np.ndarray, window: int, edge: Literal["reflect", "constant"]) -> np.ndarray:
@@ -88,9 +92,9 @@ def _padded(waves: np.ndarray, window: int, edge: Literal["reflect", "constant"]
 
 
 def _spectra(padded: np.ndarray, window: int, hop: int) -> np.ndarray:
-    """Return the short-time Fourier transform, (..., frequencies, frames)."""
+    """Return the short-time Fourier transform, (frequencies, ..., frames)."""
     frames = sliding_window_view(padded, window, axis=-1)[..., ::hop, :] * _hann(window)
-    return np.asarray(scipy.fft.rfft(frames.swapaxes(-1, -2), axis=-2))
+    return np.asarray(scipy.fft.rfft(np.moveaxis(frames, -1, 0), axis=0))
 
 
 def _wave(spectra: np.ndarray) -> np.ndarray:

@@ -18,6 +18,9 @@ SPEECH_COMMANDS = {
     "speech_commands_v0.01": "743935421bb51cccdb6bdd152e04c5c70274e935c82119ad7faeec31780d811d",
     "speech_commands_v0.02": "af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58",
 }
+# The corpus of the recorded results: some clips of the first archive, and all of the second.
+PAPER = "speech_commands_paper"
+PAPER_ARCHIVES = "speech_commands_v0.01", "speech_commands_test_set_v0.02"
 GRID_URL = "https://zenodo.org/records/3625687/files/"
 GRID_TALKERS = [f"s{number}" for number in range(1, 35) if number != 21]  # s21 has no video
 # The other files have no checksum that we know of; each file inside a zip has its own.
@@ -37,6 +40,10 @@ def fetch(
     ``talkers`` are GRID's. ``mirror`` replaces the address up to each file's name.
     """
     target = Path(data) / name
+    if name == PAPER:
+        for archive in PAPER_ARCHIVES:
+            fetch(archive, data, mirror=mirror)
+        return Path(data)
     if name in SPEECH_COMMANDS:
         _install(mirror or SPEECH_COMMANDS_URL, f"{name}.tar.gz", SPEECH_COMMANDS[name], target)
     elif name == "grid":
@@ -45,7 +52,9 @@ def fetch(
         for part in "alignments", *talkers:
             _install(mirror or GRID_URL, f"{part}.zip", GRID_CHECKSUMS.get(part), target / part)
     else:
-        raise ValueError(f"unknown corpus {name!r}: choose grid, {', '.join(SPEECH_COMMANDS)}")
+        raise ValueError(
+            f"unknown corpus {name!r}: choose grid, {PAPER}, {', '.join(SPEECH_COMMANDS)}"
+        )
     return target
 
 

@@ -1,6 +1,7 @@
-"""A user's own recordings: a folder for each word, and optionally a table of speakers."""
+"""A user's own recordings, labelled by their folders, by their names, or in a table."""
 
 import csv
+import re
 import unicodedata
 from collections import defaultdict
 from io import StringIO
@@ -11,11 +12,23 @@ import pandas as pd
 from bs4 import UnicodeDammit
 
 from qpkg.data.corpus import Corpus, TooFew, split_groups
-from qpkg.data.decoding.media import media_files
+from qpkg.data.decoding.media import SUFFIXES, media_files
 from qpkg.files import StrPath
 
+SAMPLE = Path(__file__).parent / "sample"
 TABLE = "speakers.csv"
 COLUMNS = ["file", "word", "speaker"]
+FIELDS = "word", "speaker", "split"  # of a pattern
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing", "eval"], "test"),
+}
+LAYOUTS = (
+    f"sort them into a folder for each word, list them in {TABLE} (columns file, word and "
+    "speaker), or give the pattern of their names, such as {word}_{speaker}_{n}"
+)
+Row = tuple[Path, str, str, str]  # with its word, speaker and split; the last two may be empty
 
 
 def recordings(folder: Path) -> list[Path]:
@@ -28,23 +41,28 @@ def is_labelled(folder: StrPath) -> bool:
     return bool(_table_in(Path(folder))) or len({p.parent for p in recordings(Path(folder))}) > 1
 
 
-def labelled_folder(folder: StrPath, table: StrPath | None = None) -> Corpus:
-    """Open ``WORD/clip`` files, split by speaker.
+def labelled_folder(folder: StrPath, table: StrPath | None = None, pattern: str = "") -> Corpus:
+    """Open ``WORD/clip`` files, or any that a ``pattern`` or a table labels, split by speaker.
 
-    Speakers come from ``table``, from ``speakers.csv`` in the folder, or from names like
+    Speakers come from the pattern, ``table``, ``speakers.csv`` in the folder, or names like
     ``SPEAKER_nohash_0.wav``. With none of those, files are split singly and the name says so.
     """
     folder, name = Path(folder), Path(folder).resolve().name
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is not a folder")
-    if table := table or _table_in(folder):
+    if pattern and table:
+        raise ValueError("give a table of speakers or a pattern, not both")
+    if pattern:
+        rows = _matched(folder, pattern)
+    elif table := table or _table_in(folder):
         rows = _listed(folder, Path(table))
     else:
-        paths = recordings(folder)
-        rows = [(path, _plain(path.parent.name), speaker_in_name(path)) for path in paths]
+        rows = [(p, _plain(p.parent.name), speaker_in_name(p), "") for p in recordings(folder)]
+    if not rows and media_files(folder, "**/*"):
+        raise ValueError(f"the recordings in {folder} are not labelled: {LAYOUTS}")
     if not rows:
-        raise ValueError(f"{folder} holds no recordings laid out as WORD/clip.wav")
-    clips = pd.DataFrame(rows, columns=["path", "word", "speaker"])
+        raise ValueError(f"{folder} holds no recordings")
+    clips = pd.DataFrame(rows, columns=["path", *FIELDS])
     for column in "word", "speaker":  # one person must not count as two for a capital letter
         clips[column] = clips.groupby(clips[column].str.casefold())[column].transform("first")
     unnamed, group = clips["speaker"] == "", "speaker"
@@ -57,12 +75,60 @@ def labelled_folder(folder: StrPath, table: StrPath | None = None) -> Corpus:
             f"{clips['path'][unnamed].iloc[0]} names no speaker, though other files do: name it "
             f"SPEAKER_nohash_N, or give every file's speaker in {TABLE}"
         )
-    corpus = Corpus(name, clips.assign(split=split_groups(clips["speaker"])), kept_apart=group)
+    synthetic = folder.resolve() == SAMPLE.resolve()
+    clips = clips.assign(split=_splits(clips))
+    corpus = Corpus("bundled sample" if synthetic else name, clips, synthetic, group)
     if len(corpus.words) < 2:
         raise TooFew(f"{folder} holds only one word")
     if unlearned := set(corpus.words) - set(corpus.split("train")["word"]):
         raise TooFew(f"too few speakers in {folder} say {min(unlearned)!r}: none is in training")
     return corpus
+
+
+def _splits(clips: pd.DataFrame) -> pd.Series:
+    """Take the splits that were given, and make up what they lack."""
+    if (clips["split"] == "").all():
+        return split_groups(clips["speaker"])
+    given = clips["split"].str.casefold().map(SPLIT_NAMES)
+    if given.isna().any():
+        path, split = clips.loc[given.isna().idxmax(), ["path", "split"]]
+        raise ValueError(f"the split of {path} is {split!r}: use train, validation or test")
+    if not (given == "validation").any() and (given == "train").any():
+        spared = split_groups(clips["speaker"][given == "train"], test=0.15) == "test"
+        given[spared.index[spared]] = "validation"
+    return given
+
+
+def _matched(folder: Path, pattern: str) -> list[Row]:
+    """Label each file by its name without the suffix or, if the pattern has slashes, its path."""
+    stem, dot, suffix = _plain(pattern).replace("\\", "/").rpartition(".")
+    whole = stem if f"{dot}{suffix.lower()}" in {*SUFFIXES, ".*"} else stem + dot + suffix
+    pieces = re.split(r"\{(\w*)\}", whole.replace("*", "{}"))
+    texts, fields = pieces[::2], pieces[1::2]
+    if "word" not in fields or any(fields.count(name) > 1 for name in FIELDS):
+        raise ValueError(f"the pattern {pattern!r} needs {{word}}, and each field only once")
+
+    def expression(hole: str) -> re.Pattern[str]:
+        holes = [f"(?P<{name}>{hole})" if name in FIELDS else hole for name in fields]
+        pairs = zip(map(re.escape, texts), [*holes, ""], strict=True)
+        return re.compile("(?:.*/)?" + "".join(map("".join, pairs)), re.IGNORECASE)
+
+    shortest, longest, rows = expression("[^/]+?"), expression("[^/]+"), []
+    for path in media_files(folder, "**/*"):
+        inside = path.relative_to(folder)
+        if any(part.startswith("_") or part == "noise" for part in inside.parent.parts):
+            continue
+        name = _plain(inside.with_suffix("").as_posix())
+        one, other = shortest.fullmatch(name), longest.fullmatch(name)
+        if not one or not other:
+            raise ValueError(f"{path} does not match the pattern {pattern}")
+        if (found := one.groupdict()) != other.groupdict():
+            raise ValueError(
+                f"{path} matches the pattern {pattern} both as {found} and as "
+                f"{other.groupdict()}: give each part of the name a field, or use {TABLE}"
+            )
+        rows.append((path, found["word"], found.get("speaker", ""), found.get("split", "")))
+    return rows
 
 
 def speaker_in_name(path: Path) -> str:
@@ -83,7 +149,7 @@ def _plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
-def _listed(folder: Path, table: Path) -> list[tuple[Path, str, str]]:
+def _listed(folder: Path, table: Path) -> list[Row]:
     # A row may give a file's path in the folder, or just its name.
     known = defaultdict(list)
     paths = [*media_files(folder, "**/*"), *recordings(folder)]
@@ -91,8 +157,8 @@ def _listed(folder: Path, table: Path) -> list[tuple[Path, str, str]]:
     for path in {(path.parent.resolve(), path.name): path for path in paths}.values():
         for spelling in {path.relative_to(folder).as_posix(), path.name, path.resolve().as_posix()}:
             known[_plain(spelling)].append(path)
-    rows: dict[Path, tuple[Path, str, str]] = {}
-    for file, word, speaker in _read(table).itertuples(index=False):
+    rows: dict[Path, Row] = {}
+    for file, word, speaker, split in _read(table).itertuples(index=False):
         file = file.replace("\\", "/").removeprefix("./")
         found = known.get(f"{word}/{file}") or known.get(file, [])
         if len(found) != 1:
@@ -101,9 +167,10 @@ def _listed(folder: Path, table: Path) -> list[tuple[Path, str, str]]:
             )
         if not word or not speaker:
             raise ValueError(f"{table} gives no word or no speaker for {file!r}")
-        if rows.setdefault(found[0], (found[0], word, speaker))[1:] != (word, speaker):
+        if rows.setdefault(found[0], row := (found[0], word, speaker, split)) != row:
             raise ValueError(f"{table} lists {file!r} twice, with different labels")
-    if unlisted := set(recordings(folder)) - rows.keys():
+    flat = media_files(folder) if any(path.parent == folder for path in rows) else []
+    if unlisted := {*recordings(folder), *flat} - rows.keys():
         raise ValueError(f"{table} has no row for {min(unlisted)}")
     return sorted(rows.values())
 
@@ -123,5 +190,6 @@ def _read(table: Path) -> pd.DataFrame:
     rows = rows.rename(columns=lambda name: name.strip().lower())
     if any(list(rows.columns).count(name) != 1 for name in COLUMNS):
         raise ValueError(f"{table} needs one column each named {', '.join(COLUMNS)}")
-    rows = rows[COLUMNS].fillna("").map(_plain)
+    rows = rows.loc[:, ~rows.columns.duplicated()].reindex(columns=[*COLUMNS, "split"])
+    rows = rows.astype(object).fillna("").map(_plain)
     return rows[(rows != "").any(axis=1)]

@@ -68,9 +68,3 @@ def _start_as_keras(layer: nn.Module) -> None:
             values.zero_()
         if name.startswith("bias_ih"):
             values.chunk(4)[1].fill_(1)  # the forget gate starts open
-
-
-def keras_count(model: nn.Module) -> int:
-    """Count parameters as Keras does: with batch statistics, and with one bias an LSTM gate."""
-    learned = sum(p.numel() for name, p in model.named_parameters() if "bias_hh" not in name)
-    return learned + sum(b.numel() for name, b in model.named_buffers() if "running_" in name)

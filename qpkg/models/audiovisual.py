@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool1d
 
 
 class Conv2d(nn.Conv2d):
@@ -156,12 +157,16 @@ class WordRecogniser(nn.Module):
         width: int = 64,
     ) -> None:
         super().__init__()
-        self.streams = nn.ModuleDict()
+        self.streams, self.frames = nn.ModuleDict(), frames
         for stream, protector in protectors.items():
-            _, _, channels, rows, columns = protector(torch.zeros(1, *shapes[stream])).shape
+            _, steps, channels, rows, columns = protector(
+                torch.rand(1, *shapes[stream], generator=torch.Generator())
+            ).shape
             front: nn.Module
             if stream == "audio":
-                front = AudioFrontEnd(channels * rows, width, columns_per_frame=columns // frames)
+                front = AudioFrontEnd(
+                    steps * channels * rows, width, columns_per_frame=max(1, columns // frames)
+                )
             else:  # a quanvolution has halved the picture already
                 front = VideoFrontEnd(channels, width, stride=2 if rows == shapes[stream][1] else 1)
             self.streams[stream] = nn.Sequential(protector, front)
@@ -173,4 +178,9 @@ class WordRecogniser(nn.Module):
 
     def forward(self, *clips: Tensor) -> Tensor:
         features = [stream(x) for stream, x in zip(self.streams.values(), clips, strict=True)]
-        return self.back(torch.cat(features, dim=1))
+        # A user's protector may release any number of steps in time.
+        steps = [
+            x if x.shape[2] == self.frames else adaptive_avg_pool1d(x, self.frames)
+            for x in features
+        ]
+        return self.back(torch.cat(steps, dim=1))

@@ -10,6 +10,16 @@ import torch
 from torch import Tensor, nn
 
 
+class Convolution(nn.Conv2d):
+    """The classical twin of a 2×2 quanvolution: four channels in [-1, 1] from each patch."""
+
+    def __init__(self) -> None:
+        super().__init__(1, 4, kernel_size=2, stride=2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(2 * x - 1).tanh()
+
+
 def _normalised(convolution: nn.Conv2d) -> list[nn.Module]:
     return [convolution, nn.BatchNorm2d(convolution.out_channels), nn.ReLU(inplace=True)]
 

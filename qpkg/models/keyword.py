@@ -1,54 +1,77 @@
-"""Keyword spotters by name: an optional front end, a plus sign, and a back end."""
+"""Keyword spotters by name: an optional front end, a plus sign, and a back end.
 
+Networks load when first built, so that a name can be checked without torch.
+"""
+
+from __future__ import annotations
+
+import copy
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
-import torch
-from torch import Tensor, nn
-
-from qpkg.models.attention import AttentionRNN
-from qpkg.models.augment import Augment
-from qpkg.models.convolutional import bc_resnet, ds_cnn, res8
+import qpkg
+from qpkg import models, parts
 from qpkg.quantum.circuit import Circuit
-from qpkg.quantum.module import Quanv2d
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
-class Convolution(nn.Conv2d):
-    """The classical twin of a 2×2 quanvolution: four channels in [-1, 1] from each patch."""
-
-    def __init__(self) -> None:
-        super().__init__(1, 4, kernel_size=2, stride=2)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(2 * x - 1).tanh()
-
-
-def _unentangled(circuit: Circuit) -> Circuit:
+def without_cnots(circuit: Circuit) -> Circuit:
     return Circuit(circuit.n_qubits, tuple(gate for gate in circuit.gates if gate.name != "CNOT"))
 
 
 # Each takes the seed of its circuit, and the quantum layer to put that circuit in.
 FRONT_ENDS: dict[str, Callable[[int, Callable[..., nn.Module]], nn.Module]] = {
-    "": lambda seed, layer: nn.Identity(),
-    "conv": lambda seed, layer: Convolution(),
+    "conv": lambda seed, layer: models.Convolution(),
     "quanv": lambda seed, layer: layer(Circuit.random(4, seed=seed)),
     "quanv1": lambda seed, layer: layer(Circuit.random(1, seed=seed)),
     "quanv3": lambda seed, layer: layer(Circuit.random(9, seed=seed)),
     # The released code's "3×3": only the stride changes, so it reads four of nine values.
     "strided": lambda seed, layer: layer(Circuit.random(4, seed=seed), stride=3),
     "cosine": lambda seed, layer: layer(Circuit(4)),
-    "unentangled": lambda seed, layer: layer(_unentangled(Circuit.random(4, seed=seed))),
-    "frozen": lambda seed, layer: Convolution().requires_grad_(False),
+    "unentangled": lambda seed, layer: layer(without_cnots(Circuit.random(4, seed=seed))),
+    "frozen": lambda seed, layer: models.Convolution().requires_grad_(False),
     "trained": lambda seed, layer: layer(Circuit.random(4, seed=seed), trainable=True),
 }
+# Each takes the number of channels, of bands and of words.
 BACK_ENDS: dict[str, Callable[[int, int, int], nn.Module]] = {
-    "att": partial(AttentionRNN, unet=False),
-    "uatt": partial(AttentionRNN, unet=True),
-    "dscnn": ds_cnn,
-    "resnet": res8,
-    "bcresnet": bc_resnet,
+    "att": lambda *sizes: models.AttentionRNN(*sizes, unet=False),
+    "uatt": lambda *sizes: models.AttentionRNN(*sizes, unet=True),
+    "dscnn": lambda *sizes: models.ds_cnn(*sizes),
+    "resnet": lambda *sizes: models.res8(*sizes),
+    "bcresnet": lambda *sizes: models.bc_resnet(*sizes),
 }
+
+
+def check_model(name: str) -> tuple[str, str]:
+    """Return the names of a model's front end and back end, or refuse a name that is neither."""
+    front, _, back = name.rpartition("+")
+    own = {part: parts.load(part) for part in (front, back) if parts.is_own(part)}
+    if front not in ("", *FRONT_ENDS, *own) or not (back in BACK_ENDS or callable(own.get(back))):
+        raise ValueError(
+            f"unknown model {name!r}: expected BACK or FRONT+BACK. FRONT is a circuit's .json "
+            f"file, module:callable, or one of {', '.join(FRONT_ENDS)}. BACK is "
+            f"module:callable, or one of {', '.join(BACK_ENDS)}"
+        )
+    return front, back
+
+
+def front_end(name: str, seed: int, *, wrap: bool = False) -> nn.Module:
+    """Build a front end by its name. ``wrap`` lets unscaled spectrograms into a circuit."""
+    from torch import nn
+
+    layer = partial(qpkg.Quanv2d, wrap=wrap)
+    if not parts.is_own(name):
+        return FRONT_ENDS[name](seed, layer) if name else nn.Identity()
+    made: Any = parts.load(name)
+    if not isinstance(made, Circuit | nn.Module):
+        made = made(seed)
+    if not isinstance(made, Circuit | nn.Module):
+        raise ValueError(f"{name}(seed) must return a torch module, not {type(made).__name__}")
+    return layer(made) if isinstance(made, Circuit) else copy.deepcopy(made)
 
 
 def keyword_spotter(
@@ -59,22 +82,33 @@ def keyword_spotter(
     augment: bool = True,
     wrap: bool = False,
     shape: Sequence[int] = (1, 60, 126),
+    front: Callable[[int], nn.Module] | None = None,
 ) -> nn.Sequential:
     """Build a model such as ``"quanv+uatt"``, with parts ``augment``, ``front`` and ``back``.
 
     It maps inputs of shape (N, *shape) to logits. ``circuit_seed`` draws the circuit, and torch's
-    generator the weights. ``wrap`` lets unscaled spectrograms into the circuit.
+    generator the weights. ``front``, a function of that seed, stands in for a named front end.
     """
-    front_name, _, back_name = name.rpartition("+")
-    if front_name not in FRONT_ENDS or back_name not in BACK_ENDS:
-        raise ValueError(
-            f"unknown model {name!r}: expected BACK or FRONT+BACK, with FRONT from "
-            f"{', '.join(filter(None, FRONT_ENDS))} and BACK from {', '.join(BACK_ENDS)}"
-        )
+    import torch
+    from torch import nn
+
+    front_name, back_name = check_model(name)
     # Front ends leave the generator alone, so that back ends with one seed start out the same.
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
-        front = FRONT_ENDS[front_name](circuit_seed, partial(Quanv2d, wrap=wrap))
-        _, channels, bands, _ = front(torch.zeros(1, *shape)).shape
-    back = BACK_ENDS[back_name](channels, bands, n_words)
-    distort = Augment() if augment else nn.Identity()
-    return nn.Sequential(OrderedDict(augment=distort, front=front, back=back))
+    with torch.random.fork_rng(devices=[]):
+        first = front(circuit_seed) if front else front_end(front_name, circuit_seed, wrap=wrap)
+        with torch.no_grad():
+            features = first.eval()(torch.zeros(2, *shape))
+    if features.ndim != 4:
+        found = tuple(features.shape)
+        raise ValueError(f"{front_name} must give (N, channels, bands, frames), not {found}")
+    if back_name in BACK_ENDS:
+        back = BACK_ENDS[back_name](features.shape[1], features.shape[2], n_words)
+    else:
+        back = parts.load(back_name)(tuple(features.shape[1:]), n_words)
+        with torch.no_grad():
+            if not isinstance(back, nn.Module) or back.eval()(features).shape != (2, n_words):
+                raise ValueError(
+                    f"{back_name}(shape, n_words) must return a module that gives (N, n_words)"
+                )
+    distort = models.Augment() if augment else nn.Identity()
+    return nn.Sequential(OrderedDict(augment=distort, front=first, back=back)).train()

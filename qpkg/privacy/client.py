@@ -44,6 +44,10 @@ class Remote(Protector):
         reply = self._request("GET", "/info", retries=again.new(total=min(retries, 3)))
         self.register_buffer("key_id", torch.tensor(list(reply.headers[KEY_HEADER].encode())))
 
+    def identity(self) -> Tensor:
+        """For the cache, a server is its key, wherever it listens."""
+        return self.key_id
+
     def forward(self, clips: Tensor) -> Tensor:
         frames = clips.detach().float().cpu().flatten(0, 1)
         batches = frames.split(max(1, BATCH_BYTES // frames[0].nbytes))

@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qpkg.data.corpus import Corpus
-from qpkg.data.examples import Arrays
+from qpkg.data.corpus import SPLITS, Corpus
+from qpkg.data.examples import Arrays, resplit
 from qpkg.privacy import learners
 from qpkg.privacy.learners import Learner, Lessons, Mapper, Splits
-from qpkg.privacy.metrics.eer import match
+from qpkg.privacy.metrics.eer import match, trial_counts
 from qpkg.privacy.metrics.ssim import ssim
 from qpkg.privacy.narrowing import narrowed
 from qpkg.privacy.protectors.base import Protector
-from qpkg.statistics import speaker_interval
+from qpkg.statistics import speaker_interval, wilson_interval
 
 Released = dict[str, np.ndarray]
+MEASURES = "accuracy", "eer", "ssim"
 UNET_VALUES = 2**21  # of original frames that the U-Net trains on
 
 
@@ -64,33 +65,80 @@ class Evaluation:
         }
         return Evaluation(corpus, splits, self.learner)
 
-    def release(self, protector: Protector) -> Released:
+    def release(self, protector: Protector, splits: Collection[str] = SPLITS) -> Released:
         """Protect every clip once."""
-        release = narrowed(protector.release, self.splits["train"].inputs)
-        released = {split: release(clips.inputs) for split, clips in self.splits.items()}
+        if type(protector) is Protector:
+            return {split: self.splits[split].inputs[:, :, None] for split in splits}
+        release = narrowed(
+            protector.release, self.splits["train"].inputs, count=len(self.corpus.clips)
+        )
+        released = {split: release(self.splits[split].inputs) for split in splits}
         # A mere change of units must not defeat a network.
-        some = released["train"][:: 1 + len(released["train"]) // 64].astype(float)
+        first = next(iter(released.values()))
+        some = first[:: 1 + len(first) // 64].astype(float)
         if not 1e-2 < some.std() < 1e2 or abs(some.mean()) > 1e2 * some.std():
-            centre, scale = float(some.mean()), float(some.std()) or 1
-            released = {split: (x - centre) / scale for split, x in released.items()}
+            for x in released.values():
+                x -= some.mean()
+                x /= some.std() or 1
         return released
 
-    def word_accuracy(self, released: Released, name: str = "protected") -> Score:
-        def hits(model: Mapper, split: str) -> np.ndarray:
-            return np.asarray(model(released[split]) == self.splits[split].targets)
+    def scores(
+        self, released: Released, name: str = "protected", measures: Collection[str] = MEASURES
+    ) -> dict[str, Score]:
+        """Score a release: word ``accuracy``, a verifier's ``eer``, and rebuilt ``ssim``."""
+        ways = {
+            "accuracy": self.word_accuracy,
+            "eer": self.speaker_eer,
+            "ssim": lambda *both: self.likeness(self.rebuild(*both)),
+        }
+        return {measure: ways[measure](released, name) for measure in measures}
 
+    def chance(self, measure: str) -> float:
+        """Return the score of a blind guess or, for ``ssim``, of knowing only the word."""
+        if measure == "ssim":
+            return self.likeness(self.guess_from_words()).value
+        return {"accuracy": 1 / len(self.corpus.words), "eer": 0.5}[measure]
+
+    def word_accuracy(self, released: Released, name: str = "protected") -> Score:
         labelled = {s: Arrays(released[s], clips.targets) for s, clips in self.splits.items()}
+        return self._score(self._classified(labelled, name))
+
+    def identification(self, released: Released, name: str = "protected") -> tuple[Score, float]:
+        """Name the speaker of new clips, among people whose other clips the attacker trained on.
+
+        That needs few speakers. Returns the accuracy, and that of always naming the commonest.
+        """
+        clips = self.corpus.clips
+        turn = clips.sample(frac=1, random_state=0).groupby("speaker").cumcount()[clips.index]
+        new = np.array(["train", "test", "validation", "train", "test", "train"])[turn % 6]
+        corpus = replace(self.corpus, clips=clips.assign(word=clips["speaker"]))
+        arrays = {s: Arrays(released[s], corpus.labels(s)) for s in self.splits}
+        labelled = resplit(corpus, arrays, new, kept_apart="path")[1]
+        hits = self._classified(labelled, f"closed set {name}")
+        chance = np.bincount(labelled["test"].targets).max() / len(hits)
+        return Score(float(hits.mean()), *wilson_interval(hits.mean(), len(hits))), float(chance)
+
+    def _classified(self, labelled: Splits, name: str) -> np.ndarray:
+        def hits(model: Mapper, split: str) -> np.ndarray:
+            return np.asarray(model(labelled[split].inputs) == labelled[split].targets)
+
         network = partial(learners.outputs, self.learner.words(labelled, name))
         models = lambda x: network(x).argmax(axis=1), learners.linear_classifier(labelled["train"])
-        best = max(models, key=lambda model: hits(model, "validation").mean())
-        return self._score(hits(best, "test"))
+        return hits(max(models, key=lambda model: hits(model, "validation").mean()), "test")
 
     def verifier(self, released: Released, name: str = "protected") -> Mapper:
         """Return the embedding that tells speakers apart best."""
-        labelled = {s: Arrays(released[s], self.speakers[s]) for s in ("train", "validation")}
-        models = self.learner.speakers(labelled, name), learners.linear_embedding(labelled["train"])
+        train = Arrays(released["train"], self.speakers["train"])
         clips, speakers = released["validation"], self.speakers["validation"]
-        return min(models, key=lambda embed: -abs(0.5 - match(embed(clips), speakers).eer))
+        if trial_counts(speakers)["enrolled"] < 2:  # a lone speaker is set against training ones
+            often = np.isin(train.targets, np.argsort(-np.bincount(train.targets))[:2])
+            clips = np.concatenate([clips, train.inputs[often]])
+            speakers = np.concatenate([speakers, speakers.max() + 1 + train.targets[often]])
+        network = self.learner.speakers(
+            {"train": train, "validation": Arrays(clips, speakers)}, name
+        )
+        models = network, learners.linear_embedding(train)
+        return max(models, key=lambda embed: abs(0.5 - match(embed(clips), speakers).eer))
 
     def speaker_eer(self, released: Released, name: str = "protected") -> Score:
         trials = match(self.verifier(released, name)(released["test"]), self.speakers["test"])

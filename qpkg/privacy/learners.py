@@ -16,12 +16,14 @@ from qpkg.data.examples import Arrays
 from qpkg.models.reader import Reader, Verifier
 from qpkg.models.unet import UNet
 from qpkg.privacy.metrics.eer import match
-from qpkg.training.loop import Recipe, fit, predict
+from qpkg.training.loop import fit, predict
+from qpkg.training.recipe import Recipe
 
 Splits = Mapping[str, Arrays]
 Mapper = Callable[[np.ndarray], np.ndarray]
 Model = TypeVar("Model", bound=nn.Module)
 COMPONENTS = 200  # that the linear attackers keep
+VALUES_FITTED = 2**27  # by a linear attacker's costly steps; it takes an even share of any more
 
 
 class Verifying(Recipe):
@@ -118,12 +120,18 @@ def outputs(model: nn.Module, inputs: np.ndarray) -> np.ndarray:
 
 
 def _components(inputs: np.ndarray, most: int) -> Mapper:
-    flat = inputs.reshape(len(inputs), -1)
-    if flat.shape[1] <= most:
-        return lambda x: x.reshape(len(x), -1)
+    def flat(x: np.ndarray) -> np.ndarray:
+        return x.reshape(len(x), -1).astype(np.float32)
+
+    if inputs[0].size <= most:
+        return flat
+    some = flat(inputs[:: 1 + inputs.size // VALUES_FITTED])
+    pca = PCA(min(most, len(some) - 1), copy=False, svd_solver="randomized", random_state=0)
     with np.errstate(invalid="ignore"):  # a constant release has no variance to explain
-        pca = PCA(min(most, len(flat) - 1), svd_solver="randomized", random_state=0).fit(flat)
-    return lambda x: pca.transform(x.reshape(len(x), -1))
+        pca.fit(some)
+    return lambda x: np.concatenate(
+        [pca.transform(flat(p)) for p in np.split(x, range(512, len(x), 512))]
+    )
 
 
 def _discriminants(train: Arrays) -> tuple[Mapper, LinearDiscriminantAnalysis]:
@@ -152,7 +160,8 @@ def linear_classifier(train: Arrays) -> Mapper:
 def linear_decoder(train: Arrays) -> Mapper:
     """Fit a ridge regression from the release's principal components to the original clips."""
     reduce, shape = _components(train.inputs, 2 * COMPONENTS), train.targets.shape[1:]
-    x, y = reduce(train.inputs), train.targets.reshape(len(train.targets), -1)
+    step = 1 + 4 * train.targets.size // VALUES_FITTED
+    x, y = reduce(train.inputs[::step]), train.targets.reshape(len(train.targets), -1)[::step]
     scale = len(x) * float(x.var(axis=0).mean()) or 1
     ridge = RidgeCV(scale * np.logspace(-4, 1, 3)).fit(x, y)
     return lambda inputs: ridge.predict(reduce(inputs)).reshape(-1, *shape).clip(0, 1)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from qpkg import data, privacy
 from qpkg.data import clips
 from qpkg.data.decoding.media import media_files
 from qpkg.files import sole_writer
@@ -103,21 +104,18 @@ def _new_protector(name: str, stream: str, train: Path | None, epsilon: float | 
             raise ValueError(f"{name} must be trained: give --train a folder of WORD/clip files")
         calibrated = name.startswith("dct")
         return protector(name, _public_clips(stream) if calibrated else np.zeros((1, 1, 2, 2)))
-    from qpkg.audit.run import open_clips
-    from qpkg.privacy.evaluation import Evaluation
-    from qpkg.privacy.learners import Learner
-
-    lessons = Evaluation(*open_clips(train, stream=stream), Learner()).lessons
+    lessons = privacy.Evaluation(
+        *data.labelled_clips(train, stream=stream), privacy.Learner()
+    ).lessons
     return protector(name, lessons.splits["train"].inputs, lessons=lessons, epsilon=epsilon)
 
 
 def _public_clips(stream: str) -> np.ndarray:
-    from qpkg.data.commands import SAMPLE, load_clip
-    from qpkg.data.faces import photograph
-
     if stream == "video":
-        return photograph(clips.VIDEO_SIZE)[None, None]
-    return clips.mel_clips(np.stack([load_clip(p) for p in media_files(SAMPLE, "*/*")[::13]]))
+        return data.photograph(clips.VIDEO_SIZE)[None, None]
+    return clips.mel_clips(
+        np.stack([data.load_clip(p) for p in media_files(data.SAMPLE, "*/*")[::13]])
+    )
 
 
 def _fill(

@@ -1,90 +1,142 @@
-"""Execute chapters with papermill, and build the site with Jupyter Book."""
+"""Run a chapter with other parameters, and keep the executed notebook."""
 
+import ast
+import hashlib
+import json
 import os
 import shlex
 import shutil
-import subprocess
-import sys
-import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from qpkg.files import is_first_process, replacing, writable_folder
-from qpkg.running import parameters as profiles
-from qpkg.running.parameters import NOTEBOOKS, SOURCE
-from qpkg.running.publishing import own_files, publish
-
-PAGES = "_config.yml", "_toc.yml", "book", "notebooks"
+from qpkg.running import parameters
+from qpkg.running.parameters import NOTEBOOKS, without_paths
 
 
-def run_chapter(
-    chapter: str, *, profile: str, data: Path | None, out: Path, overrides: Mapping[str, str]
-) -> Path:
-    """Execute one chapter, and return the executed notebook in ``out``."""
-    parameters = profiles.parameters(chapter, profile, overrides)
-    if data is not None and not data.is_dir():
-        raise FileNotFoundError(f"--data {data} is not a folder")
-    if data is not None and "data" in parameters:
-        parameters["data"] = str(data.resolve())
-    if "out" in overrides:
-        raise ValueError("give the folder for results as --out DIR")
-    if out.resolve() == NOTEBOOKS.resolve():
-        raise ValueError(f"--out {out} would overwrite the book's own notebooks")
-    parameters["out"] = str(writable_folder(out).resolve())
-    # Results get passed around, so the recorded command leaves out local paths.
-    command = ["qpkg", "run", chapter, "--profile", profile, *(["--data", "DIR"] if data else [])]
-    command += [word for pair in overrides.items() for word in ("-p", *pair)]
-    os.environ["QPKG_COMMAND"] = shlex.join(command)
-    target = out / f"{chapter}.ipynb"
-    execute(chapter, target, parameters, cwd=Path.cwd())
-    return target
+@dataclass(frozen=True)
+class Request:
+    """What a command asks of a chapter. ``share`` is (i, n): do every n-th case, from the i-th."""
+
+    profile: str = "reduced"
+    data: Path | None = None
+    out: Path = Path("_build")
+    jobs: int | None = None
+    share: tuple[int, int] | None = None
+    estimate: bool = False
+
+    def settings(self, chapter: str, overrides: Mapping[str, str]) -> dict[str, Any]:
+        """Return the chapter's whole parameter cell, or refuse the request before any work."""
+        for name in overrides.keys() & {"out", "profile"}:
+            raise ValueError(f"give that as --{name}, not with -p")
+        if self.data is not None and not self.data.is_dir():
+            raise FileNotFoundError(f"--data {self.data} is not a folder")
+        if self.out.resolve() == NOTEBOOKS.resolve():
+            raise ValueError(f"--out {self.out} would overwrite the book's own notebooks")
+        if "RANK" in os.environ and ((self.jobs or 1) > 1 or self.share):
+            raise ValueError(
+                "under torchrun all processes train one model: leave out --jobs and --share"
+            )
+        given = {"profile": self.profile, **overrides, "out": str(self.out.resolve())}
+        if self.data and "data" in parameters.defaults(chapter):
+            given["data"] = str(self.data.resolve())
+        settings = parameters.settle(chapter, given)
+        _check_replaceable(self.out / f"{chapter}.ipynb")
+        writable_folder(self.out)
+        return settings
+
+    def command(self, chapter: str, overrides: Mapping[str, str]) -> str:
+        """Return what repeats the run. Results get passed around, so it holds no local path."""
+        words = ["qpkg", "run", chapter, "--profile", self.profile]
+        words += ["--data", "DIR"] if self.data else []
+        listed = {name: text.split(",") for name, text in overrides.items()}
+        for name, values in without_paths(listed).items():
+            words += ["-p", name, ",".join(values) if isinstance(values, list) else values]
+        threads = os.environ.get("OMP_NUM_THREADS")
+        return f"OMP_NUM_THREADS={threads} " * bool(threads) + shlex.join(words)
 
 
-def execute(chapter: str, target: Path, parameters: Mapping[str, Any], *, cwd: Path) -> None:
-    """Run a notebook and write it without timings or progress bars."""
+def run_chapter(chapter: str, request: Request, overrides: Mapping[str, str]) -> Path | None:
+    """Execute one chapter. Returns the notebook in ``out``, unless it was to end early."""
+    settings = request.settings(chapter, overrides)
     import nbformat
     from papermill.iorw import load_notebook_node
-    from papermill.parameterize import parameterize_notebook
 
     from qpkg.running import kernel
 
     notebook = load_notebook_node(str(NOTEBOOKS / f"{chapter}.ipynb"))
-    if parameters:
-        notebook = parameterize_notebook(notebook, dict(parameters))
-    notebook = kernel.execute(notebook, chapter, cwd=cwd)
-    for cell in notebook.cells:
-        if "injected-parameters" in cell.metadata.get("tags", ()):
-            cell.metadata["tags"].append("remove-cell")  # each chapter prints the settings it used
+    if not any("study.run(" in cell.source for cell in notebook.cells):
+        if request.estimate:
+            print(
+                f"{chapter} trains nothing: it takes under a minute, 1 GB and no disk to speak of"
+            )
+        if request.estimate or request.share:
+            return None
+    set_parameters(notebook, settings)
+    how: dict[str, Any] = {"command": request.command(chapter, overrides), "jobs": request.jobs}
+    how |= {"share": request.share, "estimate": request.estimate}
+    notebook = kernel.execute(notebook, chapter, environment={"QPKG_RUN": json.dumps(how)})
+    if notebook is None:
+        return None
+    set_parameters(notebook, without_paths(settings))
+    notebook.metadata["qpkg"] = {"cells": _digest(notebook.cells)}
+    target = request.out / f"{chapter}.ipynb"
     if is_first_process():
         with replacing(target) as partial:
             nbformat.write(notebook, partial)
+    return target
 
 
-def build(*, profile: str, data: Path | None, out: Path, run: bool = True) -> Path:
-    """Build ``out/html`` from freshly executed chapters or, without ``run``, the committed ones."""
-    site = out / "html"
-    own_files(site)
-    writable_folder(site)
-    executed = []
-    for chapter in profiles.chapters() if run else []:
-        print(f"Running {chapter}", file=sys.stderr)
-        executed.append(run_chapter(chapter, profile=profile, data=data, out=out, overrides={}))
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".site-") as folder:
-        staging = Path(folder)
-        for name in PAGES:
-            if (SOURCE / name).is_dir():
-                skipped = shutil.ignore_patterns("_build", ".*")
-                shutil.copytree(SOURCE / name, staging / name, ignore=skipped)
-            else:
-                shutil.copy(SOURCE / name, staging)
-        for notebook in executed:
-            shutil.copy(notebook, staging / "notebooks")
-        launch = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
-        strict = ["--warningiserror", "--nitpick", "--keep-going"]
-        done = subprocess.run([*launch, "build", folder, *strict], capture_output=True, text=True)
-        if done.returncode:
-            raise ChildProcessError(f"the site did not build cleanly:\n{done.stderr}")
-        publish(staging / "_build" / "html", site)
-    return site
+def set_parameters(notebook: Any, settings: Mapping[str, Any]) -> None:
+    """Write values into the parameter cell itself, so that what it shows is what runs."""
+    cell = next(cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
+    lines, before = cell.source.encode().split(b"\n"), parameters.assigned(cell.source)
+    statements: list[Any] = ast.parse(cell.source).body
+    for statement in reversed([s for s in statements if isinstance(s, ast.Assign)]):
+        name, old = ast.unparse(statement.targets[0]), statement.value
+        if name in settings and settings[name] != before[name]:
+            first, last = lines[old.lineno - 1], lines[(old.end_lineno or 0) - 1]
+            new = _literal(settings[name]).encode()
+            lines[old.lineno - 1 : old.end_lineno] = [
+                first[: old.col_offset] + new + last[old.end_col_offset :]
+            ]
+    cell.source = b"\n".join(lines).decode()
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    return "1e999" if value == float("inf") else repr(value)
+
+
+def copy_chapters(folder: Path) -> None:
+    """Put a copy of each chapter in a folder, to be edited. Any that is there already stays."""
+    for chapter in parameters.chapters():
+        if not (target := folder / f"{chapter}.ipynb").exists():
+            with replacing(target) as partial:
+                shutil.copyfile(NOTEBOOKS / target.name, partial)
+
+
+def _digest(cells: Any) -> str:
+    return hashlib.sha256(repr(["".join(cell["source"]) for cell in cells]).encode()).hexdigest()[
+        :16
+    ]
+
+
+def _check_replaceable(path: Path) -> None:
+    """Refuse to replace a notebook that holds someone's own work."""
+    if not path.exists():
+        return
+    try:
+        notebook = json.loads(path.read_bytes())
+        tags = {tag for cell in notebook["cells"] for tag in cell["metadata"].get("tags", ())}
+        written = notebook["metadata"].get("qpkg", {}).get("cells")
+        if "injected-parameters" in tags or written == _digest(notebook["cells"]):
+            return
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise ValueError(f"{path} is not as a run left it: move it, or choose another --out")

@@ -1,71 +1,105 @@
-"""Before a long audio-visual study, estimate its cost from a few real steps."""
+"""Estimate a study's time, memory and disk from a few real steps of each kind of case."""
 
+import os
+import random
 import shutil
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
-import torch
+import psutil
 
-from qpkg.data.cache import cached
-from qpkg.data.corpus import Corpus
-from qpkg.training.loop import Recipe, Run
+from qpkg.running.jobs import Case, fixed_threads
 
-STEPS = 2  # in each of two epochs; the first warms up
+REPEATS = "seed", "fold"  # cases that differ only in these cost the same
+PATIENCE_SECONDS = 60  # after this, the kinds that are left count as the mean of those tried
 
 
-def preflight(
-    corpus: Corpus,
-    train: Callable[[Corpus, Recipe, Path], Iterable[Run]],
-    recipe: Recipe,
-    *,
-    repeats: int,
-    size: int,
-    cache: Path,
-) -> pd.Series:
-    """Decode a few recordings and train every model on them, then scale up to the corpus.
+@dataclass
+class Cost:
+    """Seconds, and bytes of disk."""
 
-    ``train`` fits the study's models once; the study does that ``repeats`` times. Raises if the
-    recordings cannot be decoded, or if the disk is too small.
-    """
-    import resource  # not on Windows, where the chapter still runs without a preflight
+    preparing: float = 0.0
+    training: float = 0.0
+    testing: float = 0.0
+    disk: float = 0.0
+    counted: set[Path | None] = field(default_factory=set)
 
-    wanted = {"train": STEPS * recipe.batch_size, "validation": 4, "test": 4}
-    parts = [corpus.split(s).sample(n, replace=True, random_state=0) for s, n in wanted.items()]
-    trial = replace(corpus, clips=pd.concat(parts, ignore_index=True))
-    to_corpus = corpus.clips["path"].nunique() / trial.clips["path"].nunique()
-    with tempfile.TemporaryDirectory() as scratch:
+
+def rehearse(cases: Sequence[Case], cost: Cost, *, scale: float = 1.0) -> None:
+    """Add the cost of some cases from an empty cache. The real corpus is ``scale`` times theirs."""
+    from qpkg.training.loop import Pending, on_fit
+
+    def stand_in(run: Pending) -> bool:
         started = time.perf_counter()
-        trial, _ = cached(trial, scratch, size=size)
-        decoding, disk = (time.perf_counter() - started) * to_corpus, _size(scratch) * to_corpus
-        epoch = 0.0
-        for run in train(trial, replace(recipe, epochs=2), Path(scratch)):
-            epoch += run.history["seconds"].iloc[-1]
-            disk += 4 * repeats * sum(weights.numel() for weights in run.model.parameters())
-    cache.mkdir(parents=True, exist_ok=True)
-    room = shutil.disk_usage(cache).free + _size(cache)
-    if disk > room:
-        raise ValueError(
-            f"the study needs about {disk / 1e9:.1f} GB in {cache}, which has {room / 1e9:.1f} GB: "
-            "choose another --out, or fewer words"
-        )
-    epochs = recipe.epochs * repeats * len(corpus.split("train")) / len(trial.split("train"))
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    memory *= 1 if sys.platform == "darwin" else 1024
-    on_gpu = torch.cuda.max_memory_allocated() if torch.cuda.is_available() else 0
+        if run.path not in cost.counted:  # cases share some runs
+            cost.counted.add(run.path)
+            tried.training += repeats * scale * run.seconds()
+            tried.disk += repeats * sum(x.nbytes for x in run.model.state_dict().values())
+        tried.testing -= repeats * (time.perf_counter() - started)
+        return True
+
+    kinds: dict[str, list[Case]] = {}
+    for case in cases:
+        rest = {name: value for name, value in case.keywords.items() if name not in REPEATS}
+        kinds.setdefault(repr([case.func.__name__, rest]), []).append(case)
+    tried, count, begun = Cost(), 0, time.perf_counter()
+    watching = on_fit.set(stand_in)
+    try:
+        with fixed_threads():
+            for alike in random.Random(0).sample(list(kinds.values()), len(kinds)):
+                repeats, started = len(alike), time.perf_counter()
+                alike[0]()
+                tried.testing += repeats * (time.perf_counter() - started)
+                count += repeats
+                if time.perf_counter() - begun > PATIENCE_SECONDS and "RANK" not in os.environ:
+                    break
+    finally:
+        on_fit.reset(watching)
+    for name in "training", "testing", "disk":
+        setattr(cost, name, getattr(cost, name) + getattr(tried, name) * len(cases) / max(1, count))
+
+
+def report(cost: Cost, cache: Path, jobs: int) -> pd.DataFrame:
+    """Print and return the estimates. Raises if the disk is too small."""
+    torch = sys.modules.get("torch")
+    on_gpu = torch.cuda.max_memory_allocated() if torch and torch.cuda.is_available() else 0
+    at_once = min(jobs, psutil.cpu_count() or 1)
     estimates = {
-        "decoding (hours)": decoding / 3600,
-        "training (hours)": epoch * epochs / 3600,
-        "memory of a process (GB)": memory / 1e9,
+        "decoding (hours)": cost.preparing / 3600,
+        "training (hours)": cost.training / 3600,
+        "testing (hours)": cost.testing / 3600,
+        f"time with {jobs} job(s) (hours)": (
+            cost.preparing + (cost.training + cost.testing) / at_once
+        )
+        / 3600,
+        "memory of a process (GB)": _peak_memory() / 1e9,
         "memory of a GPU (GB)": on_gpu / 1e9,
-        "disk (GB)": disk / 1e9,
+        "disk (GB)": cost.disk / 1e9,
     }
-    return pd.Series(estimates)
+    lines = (f"  {name:<30}{value:9.3f}" for name, value in estimates.items())
+    print("Estimates, from an empty cache:", *lines, sep="\n", file=sys.stderr)
+    cache.mkdir(parents=True, exist_ok=True)
+    if cost.disk > (room := shutil.disk_usage(cache).free + size_of(cache)):
+        raise ValueError(
+            f"the study needs about {cost.disk / 1e9:.1f} GB in {cache}, which has "
+            f"{room / 1e9:.1f} GB: choose another --out, or a smaller study"
+        )
+    return pd.Series(estimates).rename_axis("quantity").reset_index(name="estimate")
 
 
-def _size(folder: str | Path) -> int:
-    return sum(path.stat().st_size for path in Path(folder).rglob("[!.]*.safetensors"))
+def size_of(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("[!.]*.safetensors"))
+
+
+def _peak_memory() -> int:
+    if sys.platform == "win32":
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )

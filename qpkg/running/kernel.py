@@ -8,7 +8,6 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import papermill
@@ -27,9 +26,7 @@ PLAIN_ERRORS: dict[str, type[Exception]] = {
 SETTINGS = {"THP_MEM_ALLOC_ENABLE": "1", "PYTHONWARNINGS": "ignore:IProgress"}
 
 
-def execute(
-    notebook: Any, name: str, *, cwd: Path, environment: Mapping[str, str] | None = None
-) -> Any:
+def execute(notebook: Any, name: str, *, environment: Mapping[str, str]) -> Any:
     """Return the executed notebook without timings or progress bars, or None if it left early."""
     logging.getLogger("papermill").disabled = True  # whatever it would log, it also raises
     started: list[AsyncKernelManager] = []
@@ -49,14 +46,13 @@ def execute(
         # An empty profile keeps out the user's start-up scripts, and keeps no history.
         settings = {k: v for k, v in SETTINGS.items() if k not in os.environ}
         settings |= {"IPYTHONDIR": scratch}
-        settings |= {k: v.replace("$", "$$") for k, v in (environment or {}).items()}
+        settings |= {k: v.replace("$", "$$") for k, v in environment.items()}
         # Sockets in a private folder keep the data off TCP ports.
         private = {"transport": "ipc", "ip": f"{scratch}/kernel"} if os.name == "posix" else {}
         try:
             done = papermill.execute_notebook(
                 notebook,
                 None,
-                cwd=cwd,
                 progress_bar=False,
                 stderr_file=sys.stderr,
                 kernel_manager_class=OwnKernel,

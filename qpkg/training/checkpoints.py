@@ -1,50 +1,35 @@
 """Name a training run by all that determines it, and store its state without pickle."""
 
-import hashlib
-import inspect
 import json
-import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from qpkg.files import replacing
+from qpkg.fingerprint import fingerprint
 
 FORMAT, VERSION = "qpkg.checkpoint", "1"
 Weights = dict[str, Tensor]
 
 
-def run_key(model: nn.Module, settings: object, *code: object) -> str:
-    """Hash a model's structure, code and initial weights, with some settings and further code."""
-    sources = {_source(item) for item in (*map(type, model.modules()), *code)}
-    options = [
-        {name: value for name, value in vars(part).items() if isinstance(value, str | int | float)}
-        for part in model.modules()
-    ]
-    frozen = [name for name, weight in model.named_parameters() if not weight.requires_grad]
-    text = repr([str(model), options, frozen, settings, sorted(sources), torch.__version__])
-    return hashlib.sha256(text.encode() + safetensors.torch.save(snapshot(model))).hexdigest()[:16]
+def run_key(model: nn.Module, probe: Callable[[], Sequence[Tensor]], *rest: object) -> str:
+    """Hash a model's code and initial weights, with whatever else decides its training.
 
-
-def _source(item: Any) -> str:
-    """Return the code of a class or function: its whole file, and the qpkg files that it uses."""
-    if item.__module__.startswith("torch."):
-        return ""
-    if item.__module__ == "__main__":  # a notebook has no file, but remembers each function
-        members = vars(item).values() if inspect.isclass(item) else [item]
-        return "".join(inspect.getsource(m) for m in members if inspect.isfunction(m))
-    names = [item.__module__]
-    for name in names:
-        used = {
-            getattr(value, "__module__", None) or getattr(value, "__name__", "")
-            for value in vars(sys.modules[name]).values()
-        }
-        names += sorted(n for n in used if str(n).startswith("qpkg.") and n not in names)
-    return "".join(inspect.getsource(sys.modules[name]) for name in names)
+    A model with someone else's code also counts by what it makes of the inputs from ``probe``,
+    so that a file which it reads cannot change unnoticed.
+    """
+    key, foreign = fingerprint(model, rest, str(torch.__version__))
+    if foreign and fingerprint(model).foreign:
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            inputs = probe()
+            first, second = (model.eval()(*inputs) for _ in range(2))
+        if first.equal(second):  # or it draws noise of its own, and has no one answer
+            key = fingerprint(key, first.bfloat16()).text
+    return key
 
 
 def snapshot(model: nn.Module) -> Weights:

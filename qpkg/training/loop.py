@@ -6,11 +6,13 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,58 +27,11 @@ from qpkg.data.examples import Arrays, Examples
 from qpkg.files import StrPath, replacing, sole_writer
 from qpkg.threads import THREADS
 from qpkg.training.checkpoints import Checkpoint, run_key, snapshot
+from qpkg.training.recipe import Recipe
 
 MAX_GRADIENT_NORM = 5.0
 MAX_LOADERS = 8
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to train.
-
-    "adamw" warms up over the first tenth of the steps and then follows a cosine to zero, with
-    smoothed labels. "sgd" is the recipe of Yang's released code: Nesterov momentum 0.9 and a rate
-    that decays as 1 / (1 + step / 10⁶).
-    """
-
-    epochs: int
-    batch_size: int = 32
-    learning_rate: float = 3e-3
-    optimizer: str = "adamw"
-    weight_decay: float = 0.05  # for AdamW
-    mixed_precision: bool = False  # bfloat16, on GPUs that have it
-    measure: ClassVar[str] = "validation_accuracy"  # the name of what ``score`` returns
-
-    def __post_init__(self) -> None:
-        if self.optimizer not in ("adamw", "sgd"):
-            raise ValueError(f"optimizer must be 'adamw' or 'sgd', not {self.optimizer!r}")
-        if min(self.epochs, self.batch_size, self.learning_rate) <= 0:
-            raise ValueError(f"epochs, batch_size and learning_rate must be positive: {self}")
-
-    def make_optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
-        if self.optimizer == "sgd":
-            return torch.optim.SGD(model.parameters(), momentum=0.9, nesterov=True)
-        matrices = [p for p in model.parameters() if p.ndim > 1]
-        rest = [p for p in model.parameters() if p.ndim <= 1]  # biases, scales and angles
-        groups = [
-            {"params": matrices, "weight_decay": self.weight_decay},
-            {"params": rest, "weight_decay": 0},
-        ]
-        return torch.optim.AdamW(groups, fused=True)
-
-    def rate(self, step: int, steps: int) -> float:
-        if self.optimizer == "sgd":
-            return self.learning_rate / (1 + 1e-6 * step)
-        warm_up = min(1, 10 * (step + 1) / steps)
-        return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
-
-    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        smoothing = 0.1 if self.optimizer == "adamw" else 0.0
-        return nn.functional.cross_entropy(logits, labels, label_smoothing=smoothing)
-
-    def score(self, outputs: np.ndarray, targets: np.ndarray) -> float:
-        """Judge an epoch on validation data; the highest is kept."""
-        return float(np.mean(outputs.argmax(axis=1) == targets))
+TIMED_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -102,6 +57,33 @@ class Run:
                 with replacing(path) as partial:
                     np.save(partial, guesses)
         return np.asarray(guesses)
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A run that is about to be trained, or read from the cache."""
+
+    model: nn.Module
+    train: Examples
+    validation: Examples
+    recipe: Recipe
+    path: Path | None
+    finished: bool
+
+    def seconds(self) -> float:
+        """Estimate the whole training from a few steps, which leave the model barely trained."""
+        count, state = len(self.train.targets), Checkpoint()
+        targets = self.train.targets[: TIMED_STEPS * self.recipe.batch_size]
+        few: Any = SimpleNamespace(targets=targets, batch=self.train.batch)
+        for _ in _epochs(self.model, few, None, replace(self.recipe, epochs=3), state, 0, None):
+            pass  # the first epoch warms up
+        # A forward pass alone takes about a third of a step.
+        examples = self.recipe.epochs * (count + len(self.validation.targets) / 3)
+        return min(epoch["seconds"] for epoch in state.history) * examples / len(targets)
+
+
+# While this is set, it sees each run first. If it returns True, the run is left untrained.
+on_fit: ContextVar[Callable[[Pending], bool] | None] = ContextVar("on_fit", default=None)
 
 
 def fit(
@@ -132,13 +114,17 @@ def fit(
     # The first process alone reads and writes, so that machines need not share a disk.
     if cache is not None and accelerator.is_main_process:
         settings = recipe, seed, train.fingerprint, validation.fingerprint
-        key = run_key(model, settings, fit, type(recipe), type(train))
+        probe = partial(_tensors, train, 0, np.arange(min(4, len(train.targets))))
+        key = run_key(model, probe, settings, _epochs, type(train))
         path = Path(cache) / f"{re.sub(r'[^a-zA-Z0-9+]+', '-', name)[-60:]}-{key}.safetensors"
     with sole_writer(path) if path else nullcontext():
         saved = Checkpoint.load(path) if path and path.exists() else Checkpoint()
         (state,) = broadcast_object_list([saved])
         model.to(accelerator.device)
-        if len(state.history) < recipe.epochs:
+        finished, watch = len(state.history) >= recipe.epochs, on_fit.get()
+        if watch and watch(Pending(model, train, validation, recipe, path, finished)):
+            return Run(model.eval(), pd.DataFrame([{"epoch": 0, recipe.measure: 0.0}]), None)
+        if not finished:
             title = f"{name}, seed {seed}, on {accelerator.device}"
             for _ in _epochs(model, train, validation, recipe, state, seed, title):
                 if path:
@@ -150,11 +136,11 @@ def fit(
 def _epochs(
     model: nn.Module,
     train: Examples,
-    validation: Examples,
+    validation: Examples | None,
     recipe: Recipe,
     state: Checkpoint,
     seed: int,
-    title: str,
+    title: str | None,
 ) -> Iterator[None]:
     """Carry ``state`` through the remaining epochs, pausing after each."""
     accelerator = _accelerator()
@@ -171,13 +157,13 @@ def _epochs(
     step, steps = len(state.history) * n_batches, recipe.epochs * n_batches
     halved = recipe.mixed_precision and accelerator.device.type == "cuda"
     halved = halved and torch.cuda.is_bf16_supported(including_emulation=False)
-    quiet = not accelerator.is_main_process
+    quiet = not title or not accelerator.is_main_process
     with tqdm(desc=title, total=steps, initial=step, mininterval=2, disable=quiet) as progress:
         for epoch in range(len(state.history), recipe.epochs):
             started, total_loss = time.perf_counter(), torch.zeros((), device=accelerator.device)
             # Seeding each epoch makes a resumed run equal to an unbroken one.
             rng = np.random.default_rng([seed, epoch])
-            batches = np.array_split(rng.permutation(len(train.targets)), n_batches)
+            batches = np.array_split(recipe.order(train.targets, rng), n_batches)
             torch.manual_seed(int(rng.integers(2**62)) + accelerator.process_index)
             parallel.train()
             mine = [b[accelerator.process_index :: accelerator.num_processes] for b in batches]
@@ -194,12 +180,14 @@ def _epochs(
                 total_loss, step = total_loss + loss.detach(), step + 1
                 progress.update()
             mean_loss = float(accelerator.reduce(total_loss, "mean")) / n_batches
-            if not math.isfinite(mean_loss):
+            if title and not math.isfinite(mean_loss):
                 raise ValueError(f"{title} diverged in epoch {epoch + 1}: lower the learning rate")
             # Each process has its own batch statistics; the first's are the ones that get saved.
             for buffer in model.buffers():
                 broadcast(buffer)
-            score = recipe.score(predict(model, validation), validation.targets)
+            score = (
+                recipe.score(predict(model, validation), validation.targets) if validation else 0
+            )
             latest = snapshot(model)
             if all(score >= row[recipe.measure] for row in state.history):
                 state.best = latest

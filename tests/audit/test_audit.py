@@ -9,8 +9,8 @@ from qpkg.audit.run import audit
 from qpkg.audit.verdicts import Thresholds, judge
 from qpkg.data.commands import SAMPLE
 from qpkg.data.faces import talking_face
+from qpkg.files import SOURCE
 from qpkg.privacy.metrics.eer import match
-from qpkg.running.parameters import SOURCE
 from qpkg.training.checkpoints import Checkpoint
 
 
@@ -143,3 +143,14 @@ def test_someone_elses_report_is_kept(tmp_path):
     (tmp_path / "report.json").write_text(json.dumps(np.arange(3).tolist()))
     with pytest.raises(ValueError, match="not an audit's"):
         report.check_folder(tmp_path)
+
+
+def test_with_few_speakers_it_says_so_first_and_identifies_instead(tmp_path, capsys):
+    for path in SAMPLE.glob("*/*"):
+        if path.name in [voice.name for voice in sorted((SAMPLE / "go").iterdir())[::7]]:
+            for take in range(2):
+                shutil.copy(path, tmp_path / f"{path.parent.name} {path.stem} {take}.flac")
+    record = audit(tmp_path, "quanv", pattern="{word} {speaker} {n}", epochs=3, seed=0).record
+    assert capsys.readouterr().err.startswith("Too few speakers to verify")
+    assert record["measures"]["speaker_identification"]["chance"] == pytest.approx(1 / 6)
+    assert record["speaker_identification"] > 0.6 and record["verdicts"]["speaker"] == "leaks"

@@ -1,8 +1,10 @@
+import gzip
 import shutil
 
 import numpy as np
 import pytest
 
+from qpkg.data import commands
 from qpkg.data.commands import SAMPLE, load_clip, spectrograms, speech_commands
 from qpkg.data.corpus import hashed_split
 
@@ -56,3 +58,18 @@ def test_background_noise_belongs_to_the_clip():
     np.testing.assert_array_equal(load_clip(first, snr_db=20), load_clip(first, snr_db=20))
     noises = [load_clip(path, snr_db=20) - load_clip(path) for path in (first, second)]
     assert abs(np.corrcoef(noises)[0, 1]) < 0.05
+
+
+def test_the_papers_corpus_is_the_listed_clips_and_the_whole_test_archive(v001, monkeypatch):
+    test = v001.with_name("speech_commands_test_set_v0.02")
+    for clip in SAMPLE.glob("*/*"):
+        (test / clip.parent.name).mkdir(parents=True, exist_ok=True)
+        (test / clip.parent.name / clip.name).symlink_to(clip)
+    listed = ["go/00000000_nohash_0", "go/00000002_nohash_0", "up/00000003_nohash_0"]
+    (v001 / "list.gz").write_bytes(gzip.compress("\n".join(listed).encode()))
+    monkeypatch.setattr(commands, "PAPER_CLIPS", v001 / "list.gz")
+    corpus = speech_commands(v001.parent, "speech_commands_paper")
+    assert corpus.manifest()["clips"].tolist() == [2, 1, 400]
+    (v001 / f"{listed[2]}.wav").unlink()
+    with pytest.raises(FileNotFoundError, match=listed[2]):
+        speech_commands(v001.parent, "speech_commands_paper")

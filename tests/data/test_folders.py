@@ -155,3 +155,50 @@ def test_own_videos_are_centred_on_their_speech(tmp_path, write_video):
     corpus, problems = cached(talkers("drawn", tmp_path), tmp_path / ".cache", size=24)
     assert problems.empty and corpus.words == ["bye", "hello"]
     np.testing.assert_allclose(corpus.clips["centre"], 50, atol=3)
+
+
+@pytest.fixture
+def flat(tmp_path):
+    for word in "0", "1":
+        for speaker in "abcdef":
+            shutil.copy(CLIP, tmp_path / f"{word}_{speaker}_7.flac")
+    return tmp_path
+
+
+@pytest.mark.parametrize("pattern", ["{word}_{speaker}_{n}", "{word}_{speaker}_*.flac"])
+def test_a_pattern_labels_a_flat_folder(flat, pattern):
+    clips = speech_commands(flat, pattern=pattern).clips
+    assert list(clips["word"] + "_" + clips["speaker"] + "_7") == [p.stem for p in clips["path"]]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [
+        ("", "speakers.csv"),
+        ("{word}-{n}", "does not match"),
+        ("{word}_{speaker}", "both as"),
+        ("{n}", "needs"),
+    ],
+)
+def test_a_flat_folder_that_cannot_be_labelled_says_why(flat, pattern, message):
+    with pytest.raises(ValueError, match=message):
+        speech_commands(flat, pattern=pattern)
+
+
+def test_a_split_column_decides_and_validation_is_spared_from_training(flat):
+    def table(split):
+        rows = [f"{p.name},{p.name[0]},{p.name[2]},{split(p.name)}" for p in flat.glob("*.flac")]
+        (flat / "speakers.csv").write_text("\n".join(["file,word,speaker,Split", *rows]))
+        return speech_commands(flat)
+
+    corpus = table(lambda name: "Test" if name[2] in "ab" else "training")
+    assert set(corpus.split("test")["speaker"]) == {"a", "b"}
+    assert corpus.manifest()["speakers"].tolist() == [3, 1, 2]
+    with pytest.raises(ValueError, match="'holdout': use train"):
+        table(lambda name: "holdout")
+    with pytest.raises(ValueError, match="in two splits"):
+        table(
+            lambda name: (
+                {"a": "dev", "b": "test"}.get(name[2], "train") if name[0] == "0" else "train"
+            )
+        )

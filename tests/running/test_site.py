@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from qpkg.running.parameters import SOURCE
+from qpkg.files import SOURCE
 
 PROBLEMS = """() => {
   const all = (selector, root = document) => [...root.querySelectorAll(selector)];

@@ -8,8 +8,8 @@ from torch import nn
 
 from qpkg import Circuit, Quanv2d
 from qpkg.data.examples import Arrays
+from qpkg.training import Recipe, accuracy, fit
 from qpkg.training.checkpoints import Checkpoint, run_key
-from qpkg.training.loop import Recipe, accuracy, fit
 
 RECIPE = Recipe(epochs=4, batch_size=16, learning_rate=0.03)
 
@@ -68,16 +68,15 @@ def test_other_data_settings_or_seeds_train_anew(splits, tmp_path):
     assert len(list(tmp_path.glob("*.safetensors"))) == 4
 
 
-def test_the_key_follows_the_circuit_and_the_code(tmp_path, monkeypatch):
-    layers = [Quanv2d(Circuit.random(seed=seed)) for seed in (0, 0, 1)]
-    assert run_key(layers[0], ()) == run_key(layers[1], ()) != run_key(layers[2], ())
-    source = tmp_path / "own_model.py"
-    source.write_text("from torch import nn\nclass Own(nn.Identity): ...\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    model = __import__("own_model").Own()
-    before = run_key(model, ())
-    source.write_text(source.read_text() + "Own.forward = abs\n")
-    assert run_key(model, ()) != before
+def test_the_key_follows_the_circuit():
+    first, same, other = (run_key(Quanv2d(Circuit.random(seed=s)), None) for s in (0, 0, 1))
+    assert first == same != other
+
+
+def test_a_balanced_epoch_draws_every_class_equally(rng):
+    targets = np.repeat([0, 1, 2], [70, 10, 10])
+    order = replace(RECIPE, balance=True).order(targets, rng)
+    assert np.bincount(targets[order]).tolist() == [30] * 3 and len(set(order)) == 50
 
 
 def test_a_damaged_checkpoint_is_named(splits, tmp_path):

@@ -16,8 +16,8 @@ from qpkg.models.unet import UNet
 from qpkg.privacy.catalogue import protector
 from qpkg.privacy.learners import Reconstructing, Verifying
 from qpkg.privacy.protectors.adversarial import Contest, Contesting
+from qpkg.training import Recipe, fit
 from qpkg.training.checkpoints import Checkpoint
-from qpkg.training.loop import Recipe, fit
 
 LABELS = np.arange(8) % 2
 

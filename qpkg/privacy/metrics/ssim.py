@@ -4,6 +4,7 @@ All but one of its window sums belong to a single frame, and are found once. The
 only the sum of the pair's products.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -99,6 +100,10 @@ def ssim(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the SSIM of matching pictures in [0, 1]: two arrays (..., H, W) give (...)."""
     if first.shape != second.shape:
         raise ValueError(f"cannot compare pictures of shapes {first.shape} and {second.shape}")
-    a, b = (prepare(x.reshape(-1, 1, *x.shape[-2:])) for x in (first, second))
-    each = np.arange(len(a.centred))
-    return np.asarray(compare(a, b, each, each)).reshape(first.shape[:-2])
+    pictures = [x.reshape(-1, 1, *x.shape[-2:]) for x in (first, second)]
+    values, size = np.empty(len(pictures[0])), max(1, 2**22 // math.prod(first.shape[-2:]))
+    for start in range(0, len(values), size):
+        a, b = (prepare(x[start : start + size]) for x in pictures)
+        each = np.arange(len(a.centred))
+        values[start : start + size] = compare(a, b, each, each)
+    return values.reshape(first.shape[:-2])

@@ -11,7 +11,7 @@ from qpkg.models.reader import Reader
 from qpkg.privacy.learners import Lessons
 from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.module import Quanv2d
-from qpkg.training.loop import Recipe
+from qpkg.training.recipe import Recipe
 
 
 class Contest(nn.Module):

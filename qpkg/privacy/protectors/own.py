@@ -1,16 +1,28 @@
-"""A user's own function as a protector."""
+"""A user's own circuit or function as a protector."""
 
-import importlib
 import math
-import sys
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from qpkg import parts
 from qpkg.privacy.protectors.base import Protector
+from qpkg.privacy.protectors.quantum import Quanvolution
+from qpkg.quantum.circuit import Circuit
+from qpkg.quantum.module import Quanv2d
+
+
+def own_protector(name: str) -> Protector:
+    """Load a circuit's file, or ``module:name`` of a circuit, a layer or a function of one clip."""
+    found = parts.load(name)
+    if isinstance(found, Circuit | Quanv2d):
+        return Quanvolution(found)
+    if not callable(found):
+        raise ValueError(f"{name} is a {type(found).__name__}, not a function of one clip")
+    return Function(name, found)
 
 
 class Function(Protector):
@@ -19,16 +31,9 @@ class Function(Protector):
     It may return an array of any one shape, and claim an ``epsilon_per_clip`` as an attribute.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, function: Callable[[np.ndarray], Any]) -> None:
         super().__init__()
-        module, _, attribute = name.partition(":")
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
-        try:
-            self.function = getattr(importlib.import_module(module), attribute)
-        except (ImportError, AttributeError, SyntaxError, TypeError) as error:
-            raise ValueError(f"cannot load the protector {name}: {error}") from error
-        self.name = name
+        self.name, self.function = name, function
         self.shape: tuple[int, ...] = ()
 
     def forward(self, clips: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The quanvolution as a protector, and ways to make it tell less."""
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -19,9 +20,9 @@ class Quanvolution(Protector):
 
     lowest = -1.0
 
-    def __init__(self, circuit: Circuit) -> None:
+    def __init__(self, layer: Circuit | Quanv2d) -> None:
         super().__init__()
-        self.layer = Quanv2d(circuit)
+        self.layer = copy.deepcopy(layer) if isinstance(layer, Quanv2d) else Quanv2d(layer)
 
     def forward(self, clips: Tensor) -> Tensor:
         return self.layer(clips.flatten(0, 1).unsqueeze(1)).unflatten(0, clips.shape[:2])

@@ -1,0 +1,2 @@
+from .loop import Run as Run, accuracy as accuracy, fit as fit, predict as predict
+from .recipe import Recipe as Recipe
