@@ -74,7 +74,7 @@ def check_circuit(circuit: Circuit) -> list[Channel]:
     n, rng = kernel_size(circuit) ** 2, np.random.default_rng(0)
     table = compiled(circuit).coefficients
     angles = rng.uniform(0, 2 * np.pi, (2, len(circuit.angles)))
-    first, second = (Process.ideal(circuit, other).expectations() for other in angles)
+    first, second = (Process.ideal(circuit.with_angles(a)).expectations() for a in angles)
     return [
         Channel(
             tuple(w for w in range(n) if np.abs(row.reshape(3**w, 3, -1)[:, 1:]).max() > 1e-9),

@@ -1,4 +1,4 @@
-"""The circuit that follows the encoding: a list of RX, RY, RZ and CNOT gates."""
+"""The circuit that follows the encoding: a list of gates."""
 
 from __future__ import annotations
 
@@ -9,21 +9,13 @@ import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from qpkg.files import StrPath, replacing
+from qpkg.quantum.gates import BASIC, ROTATIONS, Gate, basic, checked, kept, operation
 
-ROTATIONS = ("RX", "RY", "RZ")
 CNOT_PROBABILITY = 0.3  # as in PennyLane's RandomLayers, which Yang 2021 uses
-FORMAT, VERSION = "qpkg.circuit", 1
-
-
-class Gate(NamedTuple):
-    """A rotation by ``angle`` radians on one wire, or a CNOT on (control, target)."""
-
-    name: str
-    wires: tuple[int, ...]
-    angle: float | None = None
+FORMAT, VERSIONS = "qpkg.circuit", (1, 2)
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,46 +32,42 @@ class Circuit:
         object.__setattr__(self, "n_qubits", operator.index(self.n_qubits))
         if self.n_qubits < 1:
             raise ValueError(f"a circuit needs at least one qubit, not {self.n_qubits}")
-        object.__setattr__(self, "gates", tuple(self._checked(Gate(*g)) for g in self.gates))
+        gates = tuple(checked(Gate(*gate), self.n_qubits) for gate in self.gates)
+        object.__setattr__(self, "gates", gates)
 
     def __repr__(self) -> str:
         # The gates are the key: keep them out of logs and tracebacks.
         return f"<Circuit of {len(self.gates)} gates on {self.n_qubits} qubits>"
 
-    def _checked(self, gate: Gate) -> Gate:
-        name, wires, angle = gate
-        if name not in (*ROTATIONS, "CNOT"):
-            raise ValueError(f"unknown gate {name!r}: use RX, RY, RZ or CNOT")
-        width = 2 if name == "CNOT" else 1
-        if not len(wires) == len(set(wires) & set(range(self.n_qubits))) == width:
-            raise ValueError(
-                f"{name} needs {width} distinct wire(s) from 0 to {self.n_qubits - 1}, "
-                f"not {list(wires)}"
-            )
-        wires = tuple(map(int, wires))
-        if name == "CNOT":
-            return Gate(name, wires)
-        if angle is None or not math.isfinite(angle):
-            raise ValueError(f"{name} needs a finite angle, not {angle}")
-        return Gate(name, wires, float(angle))
+    @property
+    def is_basic(self) -> bool:
+        """Whether every gate is RX, RY, RZ or CNOT."""
+        return all(gate.name in BASIC for gate in self.gates)
 
     @property
     def angles(self) -> tuple[float, ...]:
-        """The rotations' angles in radians, in order."""
-        return tuple(gate.angle for gate in self.gates if gate.angle is not None)
+        """The angles that its author wrote, in radians and in order. These are what trains."""
+        return tuple(angle for gate in self.gates for angle in gate.angles)
 
     def with_angles(self, angles: Sequence[float]) -> Circuit:
         """Return the same layout with other angles."""
         if len(angles) != len(self.angles):
             raise ValueError(f"this circuit takes {len(self.angles)} angles, not {len(angles)}")
         left = iter(angles)
-        gates = (g if g.angle is None else g._replace(angle=next(left)) for g in self.gates)
-        return Circuit(self.n_qubits, tuple(gates))
+        return Circuit(self.n_qubits, tuple(gate.taking(left) for gate in self.gates))
 
     def inverse(self) -> Circuit:
         """Return the circuit that undoes this one's gates. It does not undo the measurement."""
-        backwards = Circuit(self.n_qubits, self.gates[::-1])
-        return backwards.with_angles([-angle for angle in backwards.angles])
+        return Circuit(self.n_qubits, tuple(gate.inverse() for gate in reversed(self.gates)))
+
+    def decomposed(self) -> Circuit:
+        """Return the same unitary, up to a global phase, in RX, RY, RZ and CNOT."""
+        if self.is_basic:
+            return self
+        import pennylane as qml
+
+        with qml.QueuingManager.stop_recording():
+            return Circuit(self.n_qubits, tuple(g for op in self.to_pennylane() for g in basic(op)))
 
     @classmethod
     def random(cls, n_qubits: int = 4, *, depth: int = 1, seed: int | None = None) -> Circuit:
@@ -120,9 +108,10 @@ class Circuit:
 
     @classmethod
     def from_pennylane(cls, ops: Iterable[Any], n_qubits: int) -> Circuit:
-        """Decompose unitary PennyLane operations into RX, RY, RZ and CNOT, up to a global phase.
+        """Keep unitary PennyLane operations as they were written.
 
-        ``ops`` is a list of operations, or a single one such as a template.
+        ``ops`` is a list of operations, or a single one. A template is replaced by its gates, as
+        PennyLane does before it adds noise.
         """
         import pennylane as qml
 
@@ -132,28 +121,11 @@ class Circuit:
                 "qml.BasicEntanglerLayers(weights, wires=range(4))"
             )
         ops = [ops] if isinstance(ops, qml.operation.Operator) else ops
-        not_unitary = qml.operation.Channel, qml.operation.StatePrepBase
-        gates: list[Gate] = []
-        for op in ops:
-            if not isinstance(op, qml.operation.Operator) or isinstance(op, not_unitary):
-                raise ValueError(f"{op!r} is not a unitary PennyLane operation")
-            if op.batch_size is not None:
-                raise ValueError(f"{op.name} has a batch of parameters; give it one value")
-            if op.name in (*ROTATIONS, "CNOT"):
-                gates.append(Gate(op.name, tuple(op.wires), *(p * 1.0 for p in op.parameters)))
-            elif op.name not in ("GlobalPhase", "Identity", "Barrier"):
-                with qml.QueuingManager.stop_recording():
-                    gates += cls.from_pennylane(_decomposed(op), n_qubits).gates
-        return cls(n_qubits, tuple(gates))
+        return cls(n_qubits, tuple(gate for op in ops for gate in kept(op)))
 
     def to_pennylane(self) -> list[Any]:
         """Return the gates as PennyLane operations. Inside a QNode, this also applies them."""
-        import pennylane as qml
-
-        return [
-            getattr(qml, name)(*([] if angle is None else [angle]), wires=wires)
-            for name, wires, angle in self.gates
-        ]
+        return [operation(gate) for gate in self.gates]
 
     def draw(self, *, decimals: int | None = 2) -> str:
         """Draw the gates as text; ``qpkg.plots.circuit`` draws a figure."""
@@ -163,37 +135,30 @@ class Circuit:
         wires = range(self.n_qubits)
         return str(tape.draw(wire_order=wires, show_all_wires=True, decimals=decimals))
 
+    def record(self) -> dict[str, Any]:
+        """Return what :meth:`save` writes, in the oldest version that can hold it."""
+        gates, version = [gate._asdict() for gate in self.gates], 1 if self.is_basic else 2
+        return {"format": FORMAT, "version": version, "n_qubits": self.n_qubits, "gates": gates}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Circuit:
+        """Undo :meth:`record`."""
+        if record["format"] != FORMAT or record["version"] not in VERSIONS:
+            found = f"{record['format']} version {record['version']}"
+            raise ValueError(f"it holds {found}; this qpkg reads {FORMAT} versions 1 and 2")
+        return cls(record["n_qubits"], tuple(Gate(**gate) for gate in record["gates"]))
+
     def save(self, path: StrPath) -> None:
         """Write the gate list as versioned JSON that only its owner can read."""
-        gates = [gate._asdict() for gate in self.gates]
-        record = {"format": FORMAT, "version": VERSION, "n_qubits": self.n_qubits, "gates": gates}
         with replacing(path, private=True) as partial:
-            partial.write_text(json.dumps(record, indent=1) + "\n")
+            partial.write_text(json.dumps(self.record(), indent=1) + "\n")
 
     @classmethod
     def load(cls, path: StrPath) -> Circuit:
         """Read a file written by :meth:`save`."""
         try:
-            record = json.loads(Path(path).read_bytes())
-            if (record["format"], record["version"]) != (FORMAT, VERSION):
-                found = f"{record['format']} version {record['version']}"
-                raise ValueError(f"it holds {found}; this qpkg reads {FORMAT} version {VERSION}")
-            return cls(record["n_qubits"], tuple(Gate(**gate) for gate in record["gates"]))
+            return cls.from_record(json.loads(Path(path).read_bytes()))
         except KeyError as error:
             raise ValueError(f"cannot read a circuit from {path}: it lacks {error}") from error
         except (ValueError, TypeError) as error:
             raise ValueError(f"cannot read a circuit from {path}: {error}") from error
-
-
-def _decomposed(op: Any) -> list[Any]:
-    import numpy as np
-    import pennylane as qml
-
-    # PennyLane decomposes a QubitUnitary without checking that it is one.
-    if op.has_decomposition and not isinstance(op, qml.QubitUnitary):
-        return list(op.decomposition())
-    if op.has_matrix:
-        matrix = np.asarray(op.matrix(), dtype=complex)
-        if np.allclose(matrix @ matrix.conj().T, np.eye(len(matrix)), atol=1e-6):
-            return list(qml.QubitUnitary.compute_decomposition(matrix, op.wires))
-    raise ValueError(f"{op.name} is not a unitary PennyLane operation")

@@ -15,7 +15,7 @@ from qpkg.quantum.program import Program, assemble
 if TYPE_CHECKING:
     from qpkg.quantum.probing import ProbedDevice
 
-Distribution = Callable[[np.ndarray], np.ndarray]  # patches (M, k, k) to probabilities (M, 2ᵍ)
+Distribution = Callable[[np.ndarray], np.ndarray]  # patches (M, n) to probabilities (M, 2ᵍ)
 MAX_GROUP_BY_TERMS = 5  # 2ᵍ outcomes of 3ᵍ terms each; beyond this a unitary is cheaper
 
 
@@ -51,7 +51,7 @@ class Compiled:
         n, groups = self.circuit.n_qubits, self.process.groups()
         ideal = self.noise.ibm_name is None and self.noise.device is None
         if ideal and max(map(len, groups)) > MAX_GROUP_BY_TERMS:
-            return [(list(range(n)), partial(_by_unitary, _unitary(self.circuit)))]
+            return [(list(range(n)), partial(_by_unitary, _unitary(self.circuit.decomposed())))]
         return [
             (group, partial(_by_terms, assemble(self.process.probabilities(group), n), len(group)))
             for group in groups
@@ -67,10 +67,9 @@ def compiled(circuit: Circuit, noise: Noise | None = None) -> Compiled:
 
 
 def _by_terms(program: Program, n_outputs: int, pixels: np.ndarray) -> np.ndarray:
-    count, k, _ = pixels.shape
-    side_by_side = pixels.transpose(1, 0, 2).reshape(1, k, count * k)
+    count, n = pixels.shape
     out = np.empty((1, 2**n_outputs, count), np.float32)
-    patches.run(program, side_by_side, k, k, out, wrap=True)
+    patches.run(program, pixels.T[None, :, None], patches.points(n), out, wrap=True)
     return out[0].T
 
 
@@ -84,7 +83,7 @@ def _unitary(circuit: Circuit) -> np.ndarray:
 
 
 def _by_unitary(unitary: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    halves = np.pi / 2 * pixels.reshape(len(pixels), -1).T
+    halves = np.pi / 2 * pixels.T
     state = np.ones((1, len(pixels)), np.float32)
     for qubit in np.stack([np.cos(halves), np.sin(halves)], axis=1):
         state = (state[:, None] * qubit).reshape(-1, len(pixels))

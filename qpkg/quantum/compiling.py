@@ -2,21 +2,19 @@
 
 A measured observable, written in the Pauli basis (I, X, Y, Z), is pulled back through each gate's
 transfer matrix and then meets the encoded qubits. Only the wires in its light cone are ever held.
-The same code runs on NumPy and, for gradients in the angles, on torch.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from qpkg.quantum.circuit import ROTATIONS, Circuit
+from qpkg.quantum.circuit import Circuit
+from qpkg.quantum.gates import ROTATIONS
 
-Array = Any  # a float64 array of NumPy or torch
-Step = tuple[tuple[int, ...], Array]  # wires, and the transfer matrix that acts on them
+Step = tuple[tuple[int, ...], np.ndarray]  # wires, and the transfer matrix that acts on them
 
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 PAULI_Z = np.eye(4)[3]
@@ -61,27 +59,26 @@ class Process:
     encodings: dict[int, np.ndarray]  # each pixel's wire and its form of ENCODING, in pixel order
     steps: list[Step]
     measured: Sequence[int]  # the wire that each output reads
-    xp: Any = np
 
     @classmethod
-    def ideal(cls, circuit: Circuit, angles: Array = None, xp: Any = np) -> "Process":
-        """Describe a noiseless circuit, with ``angles`` from the library ``xp`` if given."""
-        angles = np.array(circuit.angles) if angles is None else angles
+    def ideal(cls, circuit: Circuit) -> "Process":
+        """Describe a noiseless circuit."""
+        circuit = circuit.decomposed()
+        angles = np.array(circuit.angles)
         names = [gate.name for gate in circuit.gates if gate.name != "CNOT"]
-        parts = xp.asarray(np.array([ROTATION_PARTS[name] for name in names]).reshape(-1, 3, 4, 4))
-        sin, cos = xp.sin(angles)[:, None, None], xp.cos(angles)[:, None, None]
+        parts = np.array([ROTATION_PARTS[name] for name in names]).reshape(-1, 3, 4, 4)
+        sin, cos = np.sin(angles)[:, None, None], np.cos(angles)[:, None, None]
         rotations = iter(parts[:, 0] + sin * parts[:, 1] + cos * parts[:, 2])
         steps = [
-            (gate.wires, xp.asarray(CNOT) if gate.name == "CNOT" else next(rotations))
-            for gate in circuit.gates
+            (gate.wires, CNOT if gate.name == "CNOT" else next(rotations)) for gate in circuit.gates
         ]
         wires = range(circuit.n_qubits)
-        return cls(dict.fromkeys(wires, ENCODING), steps, wires, xp)
+        return cls(dict.fromkeys(wires, ENCODING), steps, wires)
 
-    def expectations(self) -> Array:
+    def expectations(self) -> np.ndarray:
         """Return the coefficients of each output's ⟨Z⟩, shape (n, 3ⁿ)."""
         rows = [self._pull_back(PAULI_Z[None], [wire]) for wire in self.measured]
-        return self.xp.concatenate(rows)
+        return np.concatenate(rows)
 
     def groups(self) -> list[list[int]]:
         """Split the outputs into groups whose light cones never meet, which are independent."""
@@ -118,22 +115,21 @@ class Process:
                 steps.append(step)
         return wires, steps
 
-    def _pull_back(self, observables: np.ndarray, measured: Sequence[int]) -> Array:
+    def _pull_back(self, observables: np.ndarray, measured: Sequence[int]) -> np.ndarray:
         """Compile observables of shape (rows, 4, ..., 4), one axis for each measured wire."""
-        xp = self.xp
         cone, steps = self._light_cone(measured)
-        tensor, axes = xp.asarray(observables), [None, *measured]
+        tensor, axes = observables, [None, *measured]
         for wires, matrix in steps:
             matrix = matrix.reshape((4,) * 2 * len(wires))
             # A wire that joins the cone here carried the identity so far.
             matrix = matrix[tuple(slice(None) if wire in axes else 0 for wire in wires)]
             known = [axes.index(wire) for wire in wires if wire in axes]
-            tensor = xp.tensordot(tensor, matrix, (known, list(range(len(known)))))
+            tensor = np.tensordot(tensor, matrix, (known, list(range(len(known)))))
             axes = [wire for wire in axes if wire not in wires] + list(wires)
         for wire, encoding in self.encodings.items():
             if wire in cone:
-                tensor = xp.tensordot(tensor, xp.asarray(encoding), ([axes.index(wire)], [0]))
+                tensor = np.tensordot(tensor, encoding, ([axes.index(wire)], [0]))
                 axes.remove(wire)
             else:
-                tensor = tensor[..., None] * xp.asarray(encoding[0])
+                tensor = tensor[..., None] * encoding[0]
         return tensor.reshape(len(observables), -1)

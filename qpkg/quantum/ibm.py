@@ -14,6 +14,22 @@ from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.compiling import FROM_PROBES, PROBES, Process, Step
 from qpkg.quantum.noise import IBM_LAYOUTS
 
+IN_QISKIT = {
+    **{
+        name: name.lower() for name in "RX RY RZ S T SX CY CZ CH SWAP CRX CRY CRZ CCZ CSWAP".split()
+    },
+    **{
+        "CNOT": "cx",
+        "Hadamard": "h",
+        "PauliX": "x",
+        "PauliY": "y",
+        "PauliZ": "z",
+        "Toffoli": "ccx",
+    },
+    **{"IsingXX": "rxx", "IsingYY": "ryy", "IsingZZ": "rzz", "ControlledPhaseShift": "cp"},
+    "Barrier": "barrier",
+}
+
 
 @cache
 def backend(name: str) -> Any:
@@ -35,11 +51,10 @@ def transpiled(circuit: Circuit, name: str) -> QuantumCircuit:
     for wire, pixel in enumerate(ParameterVector("x", n)):
         logical.ry(np.pi * pixel, wire)
     logical.barrier()
-    for gate, wires, angle in circuit.gates:
-        if angle is None:
-            logical.cx(*wires)
-        else:
-            getattr(logical, gate.lower())(angle, *wires)
+    for gate in circuit.gates:
+        # Qiskit has cheaper forms of some gates than their decompositions: one CX for a CZ.
+        for part in [gate] if gate.name in IN_QISKIT else Circuit(n, (gate,)).decomposed().gates:
+            getattr(logical, IN_QISKIT[part.name])(*part.parameters, *part.wires)
     logical.barrier()
     logical.measure(range(n), range(n))
     routed = transpile(
@@ -87,13 +102,13 @@ def process(circuit: Circuit, name: str) -> Process:
             matrix = matrix.reshape(4, 4, 4, 4).transpose(1, 0, 3, 2).reshape(16, 16)
         return qubits, matrix
 
-    start, stop = (i for i, item in enumerate(physical.data) if item.name == "barrier")
+    start, *_, stop = (i for i, item in enumerate(physical.data) if item.name == "barrier")
     states = {qubit: np.outer([1.0, 0, 0, 1], np.ones(3)) for qubit in layout}
     for column, x in enumerate(PROBES):
         for instruction in physical.assign_parameters([x] * len(layout)).data[:start]:
             (qubit,), matrix = noisy(instruction)
             states[qubit][:, column] = matrix @ states[qubit][:, column]
-    steps = [noisy(instruction) for instruction in physical.data[start + 1 : stop]]
+    steps = [noisy(item) for item in physical.data[start + 1 : stop] if item.name != "barrier"]
     steps += [((qubit,), readouts[qubit]) for qubit in layout]
     reads = {physical.find_bit(m.clbits[0]).index: qubits_of(m)[0] for m in physical[stop + 1 :]}
     encodings = {qubit: state @ FROM_PROBES.T for qubit, state in states.items()}

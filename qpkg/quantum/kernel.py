@@ -1,20 +1,17 @@
-"""The Numba kernel: run a program over tiles of patches that stay in the first-level cache.
+"""The Numba kernels that sum compiled terms over tiles of patches, and differentiate the sums."""
 
-Every inner loop runs over a tile with unsigned indices, so that LLVM vectorises it.
-"""
+from typing import Any
 
 import numpy as np
-from numba import njit
 
-TILE = 256
-f32, u64 = np.float32, np.uint64
-# Not "nnan": the range check has to see NaN.
-_compiled = njit(cache=True, nogil=True, fastmath={"contract", "nsz"}, error_model="numpy")
-_inlined = njit(inline="always")
+from qpkg.quantum.jit import LANES, floor, helper, kernel, load, spread, store
+from qpkg.quantum.tiles import PARTS, TILE, Walk, add_back, collect, gather, scatter, scratch
+
+f32 = np.float32
 
 
-@_inlined
-def _sin_cos(x: np.float32) -> tuple[np.float32, np.float32]:
+@helper
+def _sin_cos(x: Any) -> tuple[Any, Any]:
     """Return sin πx and cos πx for x in [0, 1]: polynomial fits, right to float32 rounding."""
     u = x - f32(0.5)
     v = u * u
@@ -27,116 +24,143 @@ def _sin_cos(x: np.float32) -> tuple[np.float32, np.float32]:
     return sin, cos * u
 
 
-@_inlined
-def _gather(
-    flat: np.ndarray, shape: tuple[int, ...], k: int, stride: int, first: int, count: int,
-    pixels: np.ndarray,
-) -> None:  # fmt: skip
-    """Copy ``count`` patches, from number ``first`` on, into one row of ``pixels`` a wire."""
-    _, height, width = shape
-    down, across = (height - k) // stride + 1, (width - k) // stride + 1
-    line, column = divmod(first, across)
-    image, line = divmod(line, down)
-    done = 0
-    while done < count:
-        run = min(across - column, count - done)
-        corner = (image * height + line * stride) * width + column * stride
-        for i in range(k):
-            source, target = u64(corner + i * width), u64(i * k * TILE + done)
-            if k == 2 and stride == 2:  # constant strides let LLVM shuffle whole vectors
-                for t in range(u64(run)):
-                    pixels[target + t] = flat[source + u64(2) * t]
-                    pixels[target + u64(TILE) + t] = flat[source + u64(2) * t + u64(1)]
-            else:
-                for j in range(u64(k)):
-                    for t in range(u64(run)):
-                        pixels[target + j * u64(TILE) + t] = flat[source + u64(stride) * t + j]
-        done, column, line = done + run, 0, line + 1
-        if line == down:
-            image, line = image + 1, 0
+@helper
+def sin_cos(x: Any) -> tuple[Any, Any]:
+    """Return sin πx and cos πx for any x."""
+    turns = floor(x)
+    sign = f32(1) - f32(2) * (turns - f32(2) * floor(turns * f32(0.5)))
+    sin, cos = _sin_cos(x - turns)
+    return sign * sin, sign * cos
 
 
-@_inlined
-def _encode(pixels: np.ndarray, wrap: bool, rows: np.ndarray) -> bool:
-    """Fill each wire's sine and cosine rows; return whether every pixel was allowed."""
+@helper
+def _encode(
+    pixels: np.ndarray, scales: np.ndarray, wrap: bool, products: np.ndarray, rows: np.ndarray
+) -> bool:
+    """Fill the rows of sines, cosines and products; return whether every pixel was allowed."""
+    low, high = (f32(-3e38), f32(3e38)) if wrap else (f32(0), f32(1))
     allowed = True
-    for wire in range(len(pixels) // TILE):
-        x, sin, cos = pixels[wire * TILE :], rows[2 * wire + 1], rows[2 * wire + 2]
-        if wrap:
-            for t in range(TILE):
-                allowed &= np.isfinite(x[t])
-                turns = np.floor(x[t])
-                sign = f32(1) - f32(2) * (turns - f32(2) * np.floor(turns * f32(0.5)))
-                s, c = _sin_cos(x[t] - turns)
-                sin[t], cos[t] = sign * s, sign * c
-        else:
-            for t in range(TILE):
-                allowed &= (x[t] >= f32(0)) & (x[t] <= f32(1))
-                sin[t], cos[t] = _sin_cos(x[t])
+    for t in range(len(pixels)):
+        allowed &= (pixels[t] >= low) & (pixels[t] <= high)
+    for part in range(PARTS):
+        store(rows, part, 1)
+    for wire in range(len(scales)):
+        for part in range(PARTS):
+            x = load(pixels, wire * PARTS + part)
+            sin, cos = sin_cos(x * scales[wire]) if wrap else _sin_cos(x)
+            store(rows, (2 * wire + 1) * PARTS + part, sin)
+            store(rows, (2 * wire + 2) * PARTS + part, cos)
+    for i in range(len(products)):
+        target, a, b = 1 + 2 * len(scales) + i, products[i, 0], products[i, 1]
+        for part in range(PARTS):
+            product = load(rows, a * PARTS + part) * load(rows, b * PARTS + part)
+            store(rows, target * PARTS + part, product)
     return allowed
 
 
-@_inlined
+@helper
 def _accumulate(
     rows: np.ndarray, sums: np.ndarray, weights: np.ndarray, totals: np.ndarray
 ) -> None:
     """Add every instruction's terms to its output. Unused places have weight zero."""
+    for place in range(len(totals) // LANES):
+        store(totals, place, 0)
     for step in range(len(sums)):
-        out, left, n_terms, a, b, c, d, e, f, g, h, i = sums[step]
-        wa, wb, wc, wd, we, wf, wg, wh, wi = weights[step]
+        s, w = sums[step], weights[step]
+        out, left, n_terms = s[0] * PARTS, s[1] * PARTS, s[2]
+        a, b, c, wa, wb, wc = s[3] * PARTS, s[4] * PARTS, s[5] * PARTS, w[0], w[1], w[2]
         if n_terms == 1:
-            for t in range(TILE):
-                totals[out, t] += rows[left, t] * (wa * rows[a, t])
+            for t in range(PARTS):
+                right = wa * load(rows, a + t)
+                store(totals, out + t, load(totals, out + t) + load(rows, left + t) * right)
         elif n_terms <= 3:
-            for t in range(TILE):
-                right = wa * rows[a, t] + wb * rows[b, t] + wc * rows[c, t]
-                totals[out, t] += rows[left, t] * right
+            for t in range(PARTS):
+                right = wa * load(rows, a + t) + wb * load(rows, b + t) + wc * load(rows, c + t)
+                store(totals, out + t, load(totals, out + t) + load(rows, left + t) * right)
         else:
-            for t in range(TILE):
-                right = wa * rows[a, t] + wb * rows[b, t] + wc * rows[c, t] + wd * rows[d, t]
-                more = we * rows[e, t] + wf * rows[f, t] + wg * rows[g, t] + wh * rows[h, t]
-                totals[out, t] += rows[left, t] * (right + wi * rows[i, t] + more)
+            d, e, f, wd, we, wf = s[6] * PARTS, s[7] * PARTS, s[8] * PARTS, w[3], w[4], w[5]
+            g, h, i, wg, wh, wi = s[9] * PARTS, s[10] * PARTS, s[11] * PARTS, w[6], w[7], w[8]
+            for t in range(PARTS):
+                right = wa * load(rows, a + t) + wb * load(rows, b + t) + wc * load(rows, c + t)
+                more = we * load(rows, e + t) + wf * load(rows, f + t) + wg * load(rows, g + t)
+                right = right + wd * load(rows, d + t) + wi * load(rows, i + t)
+                right = right + (more + wh * load(rows, h + t))
+                store(totals, out + t, load(totals, out + t) + load(rows, left + t) * right)
 
 
-@_inlined
-def _scatter(totals: np.ndarray, first: int, count: int, out: np.ndarray) -> None:
-    """Write a tile's results to their images, trimming rounding past ±1."""
-    image, patch = divmod(first, out.shape[2])
-    done = 0
-    while done < count:
-        run = min(out.shape[2] - patch, count - done)
-        for channel in range(len(totals)):
-            for t in range(u64(run)):
-                value = totals[channel, u64(done) + t]
-                out[image, channel, u64(patch) + t] = min(max(value, f32(-1)), f32(1))
-        done, image, patch = done + run, image + 1, 0
-
-
-@_compiled
+@kernel
 def evaluate(
-    images: np.ndarray, k: int, stride: int, wrap: bool,
+    images: np.ndarray, walk: Walk, offsets: np.ndarray, start: int, stop: int, out: np.ndarray,
+    limit: float, scales: np.ndarray, wrap: bool,
     products: np.ndarray, sums: np.ndarray, weights: np.ndarray,
-    start: int, stop: int, out: np.ndarray,
 ) -> bool:  # fmt: skip
-    """Run a program on patches ``start`` to ``stop`` of contiguous images (N, H, W).
+    """Run a program on patches ``start`` to ``stop``, into ``out`` (N, outputs, patches an image).
 
-    ``out`` has shape (N, outputs, patches an image). Returns False at the first bad pixel.
+    With ``wrap`` a pixel's angle is π·scale·x. Without, it is πx, and x must lie in [0, 1].
+    Returns False at the first bad pixel.
     """
-    flat, n_factors = images.reshape(-1), 1 + 2 * k * k
-    pixels = np.zeros(k * k * TILE, f32)
-    rows = np.empty((n_factors + len(products), TILE), f32)
-    rows[0] = 1
-    totals = np.empty((out.shape[1], TILE), f32)
+    pixels, totals = scratch(len(offsets) * TILE), scratch(out.shape[1] * TILE)
+    rows = scratch((1 + 2 * len(offsets) + len(products)) * TILE)
     for first in range(start, stop, TILE):
         count = min(TILE, stop - first)
-        _gather(flat, images.shape, k, stride, first, count, pixels)
-        if not _encode(pixels, wrap, rows):
+        gather(images, walk, offsets, first, count, pixels)
+        if not _encode(pixels, scales, wrap, products, rows):
             return False
-        for i in range(len(products)):
-            target, a, b = rows[n_factors + i], rows[products[i, 0]], rows[products[i, 1]]
-            for t in range(TILE):
-                target[t] = a[t] * b[t]
-        totals[:] = 0
         _accumulate(rows, sums, weights, totals)
-        _scatter(totals, first, count, out)
+        scatter(totals, limit, first, count, out)
     return True
+
+
+@helper
+def add(array: np.ndarray, place: int, value: Any) -> None:
+    store(array, place, load(array, place) + value)
+
+
+@kernel
+def differentiate(
+    images: np.ndarray, walk: Walk, offsets: np.ndarray, d_out: np.ndarray, d_images: np.ndarray,
+    scales: np.ndarray, products: np.ndarray, sums: np.ndarray, weights: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """Pass the gradient ``d_out`` back through :func:`evaluate`, with ``wrap``.
+
+    Adds to ``d_images`` unless it is empty. Returns each weight's gradient, in 32 shares.
+    """
+    n, stop, to_images = len(offsets), len(images) * d_out.shape[2], len(d_images) > 0
+    pixels, d_totals = scratch(n * TILE), scratch(d_out.shape[1] * TILE)
+    rows = scratch((1 + 2 * n + len(products)) * TILE)
+    d_rows, d_weights = scratch(len(rows)), scratch(weights.size * LANES)
+    for first in range(0, stop, TILE):
+        count = min(TILE, stop - first)
+        gather(images, walk, offsets, first, count, pixels)
+        collect(d_totals, first, count, d_out)
+        _encode(pixels, scales, len(images) > 0, products, rows)
+        for place in range(len(rows) // LANES if to_images else 0):
+            store(d_rows, place, 0)
+        for step in range(len(sums)):
+            out, left = sums[step, 0] * PARTS, sums[step, 1] * PARTS
+            for t in range(PARTS):
+                d_total, right = load(d_totals, out + t), spread(0)
+                d_right = d_total * load(rows, left + t)
+                for j in range(sums[step, 2]):
+                    row, weight = sums[step, 3 + j] * PARTS + t, weights[step, j]
+                    value = load(rows, row)
+                    add(d_weights, step * weights.shape[1] + j, d_right * value)
+                    if to_images:
+                        right = right + weight * value
+                        add(d_rows, row, weight * d_right)
+                add(d_rows, left + t, d_total * right)
+        if not to_images:
+            continue
+        for i in range(len(products) - 1, -1, -1):
+            a, b = products[i, 0] * PARTS, products[i, 1] * PARTS
+            for t in range(PARTS):
+                d_product = load(d_rows, (1 + 2 * n + i) * PARTS + t)
+                add(d_rows, a + t, d_product * load(rows, b + t))
+                add(d_rows, b + t, d_product * load(rows, a + t))
+        for wire in range(n):
+            for t in range(PARTS):
+                sin, cos = (2 * wire + 1) * PARTS + t, (2 * wire + 2) * PARTS + t
+                slope = load(d_rows, sin) * load(rows, cos) - load(d_rows, cos) * load(rows, sin)
+                store(pixels, wire * PARTS + t, slope * (np.pi * scales[wire]))
+        add_back(d_images, walk, offsets, first, count, pixels)
+    return d_weights

@@ -2,19 +2,128 @@
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from qpkg.quantum import kernel
 from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.program import Program
+from qpkg.quantum.tiles import Walk
 from qpkg.threads import THREADS, in_threads
 
 MAX_QUBITS = 9
+MAX_PIXELS = 1024  # in a patch
 WORK_PER_THREAD = 25_000_000  # multiply-adds that repay the start of a thread
 COPY_PATCHES = 2**16  # input of another type or layout is converted this many patches at a time
+_ONES = np.ones(MAX_QUBITS, np.float32)
+Size = int | tuple[int, int]
+
+
+class Window(NamedTuple):
+    """Where the patches lie. Without ``in_channels``, each channel has its own."""
+
+    kernel: tuple[int, int]
+    stride: tuple[int, int]
+    padding: tuple[int, int, int, int] = (0, 0, 0, 0)  # above, below, left, right
+    in_channels: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size | str = 0,
+        in_channels: int | None = None,
+    ) -> "Window":
+        """Check sizes given as for ``Conv2d``."""
+        size = _pair("kernel_size", kernel_size, 1)
+        steps = size if stride is None else _pair("stride", stride, 1)
+        if not isinstance(padding, str):
+            rows, columns = _pair("padding", padding, 0)
+            edges = rows, rows, columns, columns
+        elif padding == "same" and steps == (1, 1):
+            edges = (size[0] - 1) // 2, size[0] // 2, (size[1] - 1) // 2, size[1] // 2
+        elif padding == "valid":
+            edges = 0, 0, 0, 0
+        else:
+            raise ValueError(
+                'padding must be a number, a pair, "valid", or "same" with stride=1, not '
+                f"{padding!r} with stride={steps}"
+            )
+        if in_channels is not None and operator.index(in_channels) < 1:
+            raise ValueError(f"in_channels must be at least 1, or None, not {in_channels}")
+        window = cls(size, steps, edges, in_channels)
+        if window.n_pixels > MAX_PIXELS:
+            raise ValueError(f"a patch may hold {MAX_PIXELS} pixels, not {window.n_pixels}")
+        return window
+
+    @property
+    def n_pixels(self) -> int:
+        return self.kernel[0] * self.kernel[1] * (self.in_channels or 1)
+
+    def grid(self, shape: Sequence[int]) -> tuple[int, int]:
+        """Return how many patches fit down and across images of shape (..., H, W)."""
+        (tall, wide), (down, across), (above, below, left, right), channels = self
+        least = max(1, tall - above - below), max(1, wide - left - right)
+        if len(shape) < 2 or shape[-2] < least[0] or shape[-1] < least[1]:
+            if channels is None:
+                check_channels_first(shape)
+            raise ValueError(
+                f"expected shape (..., H, W) with H at least {least[0]} and W at least "
+                f"{least[1]}, not {tuple(shape)}"
+            )
+        height, width = shape[-2] + above + below, shape[-1] + left + right
+        return (height - tall) // down + 1, (width - wide) // across + 1
+
+    def split(self, x: Any) -> tuple[Any, tuple[int, ...]]:
+        """Return an array or tensor as images (N, C, H, W), and the axes that N stands for."""
+        shape, channels = tuple(x.shape), self.in_channels
+        if channels is None or shape[-3:-2] != (channels,):
+            check_channels_first(shape)
+            if channels is not None:
+                raise ValueError(f"expected shape (..., {channels}, H, W), not {shape}")
+        self.grid(shape)
+        batch = shape[: -2 if channels is None else -3]
+        images = math.prod(batch), channels or 1, *shape[-2:]
+        return x if images == shape else x.reshape(images), batch
+
+    def padded(self, images: Any) -> Any:
+        """Add the border of zeros to an array or tensor (N, C, H, W)."""
+        if not any(self.padding):
+            return images
+        if isinstance(images, np.ndarray):
+            return np.pad(images, ((0, 0), (0, 0), self.padding[:2], self.padding[2:]))
+        from torch.nn.functional import pad
+
+        return pad(images, self.padding[2:] + self.padding[:2])
+
+    def view(self, images: Any) -> Any:
+        """Return every patch of an array or tensor, as (N, down, across, C, rows, columns)."""
+        (tall, wide), (down, across), images = self.kernel, self.stride, self.padded(images)
+        if isinstance(images, np.ndarray):
+            every = sliding_window_view(images, (tall, wide), axis=(2, 3))
+            return np.moveaxis(every[:, :, ::down, ::across], 1, 3)
+        return images.unfold(2, tall, down).unfold(3, wide, across).movedim(1, 3)
+
+    def bare(self) -> "Window":
+        """Return the window for images that are padded already."""
+        return Window(self.kernel, self.stride, (0, 0, 0, 0), self.in_channels)
+
+
+def _pair(name: str, value: Any, least: int) -> tuple[int, int]:
+    pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
+    if len(pair) != 2 or min(map(operator.index, pair)) < least:
+        raise ValueError(f"{name} must be at least {least}, as one number or a pair, not {value}")
+    return int(pair[0]), int(pair[1])
+
+
+def points(n_pixels: int) -> Window:
+    """Return the window whose patch is one place in every channel."""
+    return Window((1, 1), (1, 1), (0, 0, 0, 0), n_pixels)
 
 
 def kernel_size(circuit: Circuit) -> int:
@@ -30,18 +139,6 @@ def kernel_size(circuit: Circuit) -> int:
     return k
 
 
-def grid(shape: Sequence[int], k: int, stride: int) -> tuple[int, int]:
-    """Return how many patches fit down and across images of shape (..., H, W)."""
-    if operator.index(stride) < 1:
-        raise ValueError(f"stride must be at least 1, not {stride}")
-    check_channels_first(shape)
-    if len(shape) < 2 or min(shape[-2:]) < k:
-        raise ValueError(
-            f"expected shape (..., H, W) with H and W at least {k}, not {tuple(shape)}"
-        )
-    return (shape[-2] - k) // stride + 1, (shape[-1] - k) // stride + 1
-
-
 def check_channels_first(shape: Sequence[int]) -> None:
     """Refuse (..., H, W, C), whose colours would be taken for neighbouring pixels."""
     if len(shape) > 2 and shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > max(4, 2 * shape[-1] - 1):
@@ -54,7 +151,8 @@ def check_channels_first(shape: Sequence[int]) -> None:
 
 def to_channels(images: np.ndarray, k: int) -> np.ndarray:
     """Give each pixel of a patch its own channel: (..., H, W) to (..., k², H/k, W/k)."""
-    down, across = grid(images.shape, k, k)
+    check_channels_first(images.shape)
+    down, across = Window.of(k).grid(images.shape)
     corners = np.ndindex(k, k)
     return np.stack([images[..., i : k * down : k, j : k * across : k] for i, j in corners], -3)
 
@@ -82,34 +180,77 @@ def check_range(x: Any, *, wrap: bool) -> None:
         )
 
 
-def run(
-    program: Program, images: np.ndarray, k: int, stride: int, out: np.ndarray, *, wrap: bool
-) -> None:
-    """Evaluate a program on images (N, H, W), into ``out`` (N, outputs, patches an image)."""
-    per_image = out.shape[2]
-    total = len(images) * per_image
-    threads = min(THREADS, 1 + total * (20 * k * k + program.weights.size) // WORK_PER_THREAD)
-    size = max(1, -(-total // threads))
-    if images.dtype != np.float32 or not images.flags.c_contiguous:
-        size = min(size, max(COPY_PATCHES, per_image))
+@lru_cache(maxsize=64)
+def _layout(
+    window: Window, shape: tuple[int, ...], pixels: tuple[int, ...] | None
+) -> tuple[Walk, np.ndarray]:
+    _, height, width = shape
+    channel, row, column = np.indices((shape[0], *window.kernel)).reshape(3, -1)
+    offsets = ((channel * height + row) * width + column).astype(np.int64)
+    walk = *window.bare().grid(shape), window.stride[0] * width, window.stride[1]
+    return walk, offsets if pixels is None else offsets[list(pixels)]
 
-    def task(start: int) -> bool:
+
+def flattened(
+    images: np.ndarray, window: Window, pixels: tuple[int, ...] | None = None
+) -> tuple[np.ndarray, Walk, np.ndarray]:
+    """Return the first three arguments of a kernel that reads these ``pixels`` of each patch."""
+    images = np.ascontiguousarray(window.padded(images), np.float32)
+    flat = images.reshape(len(images), math.prod(images.shape[1:]))
+    flat.flags.writeable = False  # one compiled signature for every input
+    return flat, *_layout(window, images.shape[1:], pixels)
+
+
+def n_threads(work: int) -> int:
+    """Return how many threads so many multiply-adds repay."""
+    return min(THREADS, 1 + work // WORK_PER_THREAD)
+
+
+def share(
+    task: Callable[[slice, int, int], bool], out: np.ndarray, cost: int, held: int | None
+) -> bool:
+    """Share the patches of ``out`` (N, outputs, patches an image) among threads.
+
+    ``task`` gets a span of images and a range of their patches: about ``held`` at most, if it has
+    to copy them. ``cost`` is a patch's multiply-adds. Returns whether every task succeeded.
+    """
+    per_image = out.shape[2]
+    total = len(out) * per_image
+    size = max(1, -(-total // n_threads(total * cost)))
+    if held is not None:
+        size = min(size, max(1, held // per_image) * per_image)
+
+    def one(start: int) -> bool:
         stop = min(start + size, total)
         span = slice(start // per_image, -(-stop // per_image))
-        part = np.ascontiguousarray(images[span], np.float32).view()
-        part.flags.writeable = False  # one compiled signature for every input
-        skipped = span.start * per_image
-        return kernel.evaluate(
-            part, k, stride, wrap, *program, start - skipped, stop - skipped, out[span]
-        )
+        return task(span, start - span.start * per_image, stop - span.start * per_image)
 
-    if not all(in_threads(task, range(0, total, size))):
+    return all(in_threads(one, range(0, total, size)))
+
+
+def copies(images: np.ndarray, window: Window) -> int | None:
+    """Return how many patches to convert at a time, or None if a kernel can read the images."""
+    ready = images.dtype == np.float32 and images.flags.c_contiguous and not any(window.padding)
+    return None if ready else COPY_PATCHES
+
+
+def run(
+    program: Program, images: np.ndarray, window: Window, out: np.ndarray, *, wrap: bool
+) -> None:
+    """Evaluate a program in RY(πx) on images (N, C, H, W), into ``out`` (N, outputs, patches)."""
+    n = window.n_pixels
+
+    def task(span: slice, start: int, stop: int) -> bool:
+        source = flattened(images[span], window)
+        return kernel.evaluate(*source, start, stop, out[span], 1.0, _ONES[:n], wrap, *program)
+
+    if not share(task, out, 20 * n + program.weights.size, copies(images, window)):
         check_range(images, wrap=wrap)
         raise ValueError("the input holds values too large for float32")
     # The kernel has checked only the pixels that fall in a patch.
-    _, height, width = images.shape
-    if stride > k:
+    (tall, wide), (down, across), (height, width) = window.kernel, window.stride, images.shape[2:]
+    if down > tall or across > wide or any(window.padding):
         check_range(images, wrap=wrap)
-    elif (height - k) % stride or (width - k) % stride:
-        check_range(images[:, height - (height - k) % stride :], wrap=wrap)
-        check_range(images[:, :, width - (width - k) % stride :], wrap=wrap)
+    elif (height - tall) % down or (width - wide) % across:
+        check_range(images[:, :, height - (height - tall) % down :], wrap=wrap)
+        check_range(images[..., width - (width - wide) % across :], wrap=wrap)

@@ -9,6 +9,7 @@ import pennylane as qml
 
 from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.compiling import FROM_PROBES, PROBES, outcome_bits
+from qpkg.quantum.gates import PART
 
 
 class ProbedDevice:
@@ -22,6 +23,11 @@ class ProbedDevice:
         wires = list(device.wires or range(n))[:n]
         if len(wires) < n:
             raise ValueError(f"the device has {len(wires)} wires, too few for {n} qubits")
+        if any(gate.name.startswith(PART) for gate in circuit.gates):
+            raise ValueError(
+                "the circuit holds an operation only in parts, so the device's noise would fall on "
+                "other gates than you wrote: put the circuit in a QNode on this device instead"
+            )
         gates = [op.map_wires(dict(enumerate(wires))) for op in circuit.to_pennylane()]
         tapes = [
             qml.tape.QuantumScript(

@@ -3,13 +3,12 @@
 import math
 
 import numpy as np
-from numba import njit
 
-from qpkg.quantum import kernel
+from qpkg.quantum import jit, kernel, patches
 from qpkg.quantum.program import assemble
 from qpkg.threads import in_threads
 
-LANES = 1024  # patches stepped together, in cache
+LANES = 2048  # patches stepped together, in cache
 MAX_STEP = 0.2
 DERIVATIVE = np.array([[0, 0, 0], [0, 0, 1], [0, -1, 0]])  # of (1, sin, cos), in that basis
 f32 = np.float32
@@ -19,7 +18,7 @@ class Solver:
     """For coefficients of shape (n, 3ⁿ). Patches and features are columns of arrays (n, M)."""
 
     def __init__(self, coefficients: np.ndarray) -> None:
-        self.n = n = len(coefficients)
+        self.n = self.n_outputs = n = len(coefficients)
         self.k, table = math.isqrt(n), coefficients.reshape(n, *[3] * n)
         # A slope in the angle is again a sum of the same terms, and within ±1, so that the
         # layer's own kernel evaluates the whole Jacobian.
@@ -28,6 +27,14 @@ class Solver:
             for wire in range(1, n + 1)
         ]
         self.program = assemble(np.reshape([table, *slopes], (-1, 3**n)), n)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        """Return the outputs at x, then their slopes in πx: a block of rows for each pixel."""
+        values = np.empty((1, (1 + self.n) * self.n_outputs, x.shape[1]), f32)
+        source = patches.flattened(x[None, :, None], patches.points(self.n))
+        rates = np.ones(self.n, f32)
+        kernel.evaluate(*source, 0, x.shape[1], values, 1.0, rates, False, *self.program)
+        return np.asarray(values[0])
 
     def refine(
         self,
@@ -42,7 +49,7 @@ class Solver:
 
         Without an anchor, a patch is pulled to its own mean. Returns x and the first term.
         """
-        n, k, count = self.n, self.k, z.shape[1]
+        n, count = self.n, z.shape[1]
         found, misfit = np.empty((n, count), f32), np.empty(count, f32)
 
         def solve(first: int) -> None:
@@ -52,69 +59,65 @@ class Solver:
                 np.array(z[:, span], f32, order="C"),
             )
             towards = np.array(x if anchor is None else anchor[:, span], f32, order="C")
-            picture = np.empty((1, k, k * x.shape[1]), f32)
-            values = np.empty((1, n + n * n, x.shape[1]), f32)
-            _descend(
-                x, target, towards, anchor is None, pull, steps, picture, values, *self.program
-            )
-            found[:, span], misfit[span] = x, np.square(values[0, :n] - target).sum(axis=0)
+            system = np.empty((n + 1, n + 1, x.shape[1]))
+            for _ in range(steps):
+                _step(x, target, towards, anchor is None, float(pull), self.evaluate(x), system)
+            error = self.evaluate(x)[: len(z)] - target
+            found[:, span], misfit[span] = x, np.square(error).sum(axis=0)
 
         in_threads(solve, range(0, count, LANES))
         return found, misfit
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _descend(
-    x: np.ndarray, z: np.ndarray, anchor: np.ndarray, flatten: bool, pull: float, steps: int,
-    picture: np.ndarray, values: np.ndarray,
-    products: np.ndarray, sums: np.ndarray, weights: np.ndarray,
+@jit.kernel
+def _step(
+    x: np.ndarray, z: np.ndarray, anchor: np.ndarray, flatten: bool, pull: float,
+    values: np.ndarray, system: np.ndarray,
 ) -> None:  # fmt: skip
-    (n, lanes), k = x.shape, picture.shape[1]
-    system, longest = np.empty((n, n + 1, lanes)), np.empty(lanes)
-    for step in range(steps + 1):
-        for wire in range(n):
-            row = picture[0, wire // k, wire % k :]
-            for t in range(np.uint64(lanes)):
-                row[np.uint64(k) * t] = x[wire, t]
-        kernel.evaluate(picture, k, k, False, products, sums, weights, 0, lanes, values)
-        if step == steps:
-            return
-        if flatten:
-            for wire in range(n):
-                anchor[wire] = 0
-                for other in range(n):
-                    for t in range(lanes):
-                        anchor[wire, t] += x[other, t] * f32(1 / n)
-        _normal_equations(x, z, anchor, pull, values[0], system)
-        _eliminate(system)
-        longest[:] = MAX_STEP
+    """Move x by one step. Loops stand where slices would, since they compile far sooner."""
+    (n, lanes), longest = x.shape, system[-1, 0]
+    if flatten:
+        for t in range(lanes):
+            longest[t] = 0
         for wire in range(n):
             for t in range(lanes):
-                longest[t] = max(longest[t], abs(system[wire, n, t]))
+                longest[t] += x[wire, t] * (1 / n)
         for wire in range(n):
             for t in range(lanes):
-                moved = x[wire, t] + system[wire, n, t] * (MAX_STEP / longest[t])
-                x[wire, t] = min(max(moved, 0.0), 1.0)
+                anchor[wire, t] = longest[t]
+    _normal_equations(x, z, anchor, pull, values, system)
+    _eliminate(system)
+    for t in range(lanes):
+        longest[t] = MAX_STEP
+    for wire in range(n):
+        for t in range(lanes):
+            longest[t] = max(longest[t], abs(system[wire, n, t]))
+    for wire in range(n):
+        for t in range(lanes):
+            moved = x[wire, t] + system[wire, n, t] * (MAX_STEP / longest[t])
+            x[wire, t] = min(max(moved, 0.0), 1.0)
 
 
-@njit(inline="always")
+@jit.helper
 def _normal_equations(
     x: np.ndarray, z: np.ndarray, anchor: np.ndarray, pull: float,
     values: np.ndarray, system: np.ndarray,
 ) -> None:  # fmt: skip
     """Fill the upper triangle of JᵀJ and, in the last column, the right-hand side."""
-    n, lanes = x.shape
+    (n, lanes), m = x.shape, len(z)
     for i in range(n):
-        system[i, i:] = 0
+        for j in range(i, n + 1):
+            for t in range(lanes):
+                system[i, j, t] = 0
         diagonal, right = system[i, i], system[i, n]
-        for output in range(n):
-            slope, value, target = values[n + n * i + output], values[output], z[output]
+        for output in range(m):
+            slope, value, target = values[m + m * i + output], values[output], z[output]
             for t in range(lanes):
                 error = float(target[t] - value[t])
                 right[t] += np.pi * slope[t] * error
                 diagonal[t] += 0.3 * error * error  # damping that fades as the fit closes
             for j in range(i, n):
-                entry, other = system[i, j], values[n + n * j + output]
+                entry, other = system[i, j], values[m + m * j + output]
                 for t in range(lanes):
                     entry[t] += np.pi**2 * slope[t] * other[t]
         for t in range(lanes):
@@ -124,10 +127,10 @@ def _normal_equations(
             diagonal[t] += 1e6 if held else pull
 
 
-@njit(inline="always")
+@jit.helper
 def _eliminate(system: np.ndarray) -> None:
     """Solve symmetric systems in place, leaving the solutions in the last column."""
-    n, _, lanes = system.shape
+    n, lanes = len(system) - 1, system.shape[2]
     for i in range(n):
         pivot = system[i, i]
         for t in range(lanes):
