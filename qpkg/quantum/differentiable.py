@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from qpkg.quantum import patches
+from qpkg.quantum import patches, teams
 from qpkg.quantum.engine import Engine, not_finite
 from qpkg.quantum.patches import Window
 from qpkg.quantum.scheduling import PRODUCT, Schedule
@@ -64,7 +64,7 @@ class _Kernels(torch.autograd.Function):
         ctx.save_for_backward(images, factors)
         ctx.engine, ctx.window = engine, window
         arrays = images.detach().numpy(), window, factors.detach().double().numpy()
-        out, ctx.kept = engine.forward(*arrays)
+        out, ctx.kept = engine.forward(*arrays, team=teams.beside_torch())
         return torch.from_numpy(out)
 
     @staticmethod
@@ -77,10 +77,11 @@ class _Kernels(torch.autograd.Function):
             out = _from_features(engine, rows, inputs[1].float())
             out = _as_images(out, images, ctx.window, engine.limit)
             wanted = [t for t in inputs if t.requires_grad]
-            found = iter(torch.autograd.grad(out, wanted, d_out, create_graph=True))
-            return tuple(next(found) if need else None for need in needed)
+            each = iter(torch.autograd.grad(out, wanted, d_out, create_graph=True))
+            return tuple(next(each) if need else None for need in needed)
         arrays = images.detach().numpy(), ctx.window, ctx.kept, d_out.numpy()
-        d_images, d_factors = map(torch.from_numpy, engine.backward(*arrays, to_images=needed[0]))
+        found = engine.backward(*arrays, to_images=needed[0], team=teams.beside_torch())
+        d_images, d_factors = map(torch.from_numpy, found)
         return d_images if needed[0] else None, d_factors if needed[1] else None, None, None
 
 

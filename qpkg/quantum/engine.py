@@ -15,7 +15,7 @@ from qpkg.quantum.jit import LANES
 from qpkg.quantum.patches import Window
 from qpkg.quantum.program import assemble
 from qpkg.quantum.scheduling import Cnot, Observable, Step, Turn, schedule
-from qpkg.threads import in_threads
+from qpkg.quantum.teams import OWN, Team
 
 MAX_FEATURES_BY_TERMS = 6  # beyond, 3ⁿ terms cost as much as the state vector
 FEATURES_HELD = 2**18  # values of formulas that a thread computes at a time
@@ -79,10 +79,21 @@ class Engine:
             raise ValueError("the circuit's angles hold NaN or infinity")
         return np.asarray(scales)
 
-    def __call__(self, images: np.ndarray, window: Window, weights: np.ndarray) -> np.ndarray:
+    def __call__(
+        self, images: np.ndarray, window: Window, weights: np.ndarray, team: Team = OWN
+    ) -> np.ndarray:
         """Map images (N, C, H, W) to (N, outputs, down, across), for flat float64 weights."""
-        factors = self.factors(weights)
-        return self.forward(images, window, factors, None if self.plain else weights)[0]
+        factors, (down, across) = self.factors(weights), window.grid(images.shape)
+        band = max(1, 4 * FEATURES_HELD // (across * len(self._features) or 1))
+        if self.plain or down <= band:
+            return self.forward(images, window, factors, None if self.plain else weights, team)[0]
+        # The features of even one image would take too much memory.
+        images, step = window.padded(images), window.stride[0]
+        out = np.empty((len(images), self.n_outputs, down, across), np.float32)
+        for top in range(0, down, band):
+            rows = images[:, :, top * step : (top + band - 1) * step + window.kernel[0]]
+            out[:, :, top : top + band] = self(rows, window.bare(), weights, team)
+        return out
 
     def forward(
         self,
@@ -90,6 +101,7 @@ class Engine:
         window: Window,
         factors: np.ndarray,
         weights: np.ndarray | None = None,
+        team: Team = OWN,
     ) -> tuple[np.ndarray, tuple[Any, ...]]:
         """Return the outputs, and what :meth:`backward` needs.
 
@@ -112,7 +124,7 @@ class Engine:
         held = patches.copies(images, window)
         if weights is not None:
             held = FEATURES_HELD // len(self._features)
-        if not patches.share(task, out, self.cost, held):
+        if not patches.share(task, out, self.cost, held, team):
             raise not_finite()
         return out.reshape(*out.shape[:2], *grid), (scales, program, len(factors))
 
@@ -131,6 +143,7 @@ class Engine:
         d_out: np.ndarray,
         *,
         to_images: bool,
+        team: Team,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the gradients in padded images, if asked, and in the factors."""
         scales, program, n_factors = kept
@@ -138,17 +151,17 @@ class Engine:
         d_flat = np.zeros(flat.shape, np.float32) if to_images else _NO_IMAGES
         d_out = d_out.reshape(*d_out.shape[:2], d_out.shape[2] * d_out.shape[3])
         # Whole images, so that no two threads add to one pixel.
-        threads = patches.n_threads(3 * self.cost * len(flat) * d_out.shape[2])
+        threads = team.needed(3 * self.cost * len(flat) * d_out.shape[2])
         size = max(1, -(-len(flat) // threads))
 
         def task(first: int) -> np.ndarray:
             span = slice(first, first + size)
-            job = flat[span], *layout, np.require(d_out[span], np.float32, "CW"), d_flat[span]
+            job = flat[span], *layout, np.require(d_out[span], np.float32, ["C", "W"]), d_flat[span]
             if self.terms:
                 return _total(kernel.differentiate(*job, self.terms.rates, *program))
             return _total(statevector.differentiate(*job, scales, *self.schedule))
 
-        found = reduce(np.add, in_threads(task, range(0, len(flat) or 1, size)))
+        found = reduce(np.add, team.map(task, range(0, len(flat) or 1, size)))
         d_scales = self.terms.backward(scales, found) if self.terms else found
         d_factors = np.bincount(self.places + 1, self.sizes * d_scales, n_factors + 1)[1:]
         return d_flat.reshape(images.shape) if to_images else d_flat, d_factors
@@ -165,7 +178,8 @@ class Terms:
         self.rates, self.schedule = np.array(rates, np.float32), engine.schedule
         self.probes = (np.array(list(product(angles, repeat=n))) / rates).T
         basis = np.array([np.ones(3), np.sin(np.pi * angles), np.cos(np.pi * angles)])
-        self.from_probes = reduce(np.kron, [np.linalg.inv(basis)] * n)
+        inverses: list[Any] = [np.linalg.inv(basis)] * n
+        self.from_probes = reduce(np.kron, inverses)
         self._source = patches.flattened(self.probes[None, :, None], patches.points(n))
         self._shape, self._limit = (1, engine.n_outputs, 3**n), engine.limit
         # A term that vanishes at random angles vanishes at all of them.
@@ -209,7 +223,7 @@ def not_finite() -> ValueError:
 
 @lru_cache(maxsize=32)
 def of_circuit(circuit: Circuit) -> Engine:
-    """Return the engine for RY(πx), a circuit and each ⟨Z⟩. Its weights are the circuit's angles."""
+    """Return the engine for RY(πx), a circuit and each ⟨Z⟩, with the angles as its weights."""
     n, n_angles = circuit.n_qubits, len(circuit.angles)
     nodes: list[Node] = [("pixel", i) for i in range(n)] + [("weight", i) for i in range(n_angles)]
     steps: list[Step] = [Turn(((wire, "Y"),), 1.0, feature=wire) for wire in range(n)]
@@ -224,6 +238,9 @@ def of_circuit(circuit: Circuit) -> Engine:
     else:
         from qpkg.quantum.lowering import circuit_steps
 
-        nodes, more = circuit_steps(circuit)
+        try:
+            nodes, more = circuit_steps(circuit)
+        except formulas.Unsupported as reason:
+            raise ValueError(f"the circuit has no gradient, because {reason}") from None
         steps += more
     return Engine(nodes, steps, [{((wire, "Z"),): 1.0} for wire in range(n)])

@@ -3,6 +3,7 @@
 import copy
 import sys
 from collections.abc import Callable, Mapping
+from functools import wraps
 from itertools import product
 from typing import Any
 
@@ -48,18 +49,21 @@ def one_by_one(qnode: Any, weights: Mapping[str, Any]) -> Batch:
     """Call the QNode on each patch, in the first form that it accepts."""
     forms: list[tuple[Any, bool]] = []
 
-    def call(patch: Any, dtype: Any, as_row: bool) -> Any:
-        given = {name: _converted(value, dtype) for name, value in weights.items()}
-        patch = _converted(patch, dtype)
+    def call(patch: Any, kind: Any, as_row: bool) -> Any:
+        given = {name: _converted(value, kind) for name, value in weights.items()}
+        patch = _converted(patch, kind)
         returned = tracing.call(qnode, patch[None] if as_row else patch, given)
         _check_measurements(qnode._tape.measurements)
         return _joined(returned, 1)
 
     def first_call(patch: Any) -> Any:
         torch, errors = sys.modules.get("torch"), []
-        dtypes = [None, torch.float64, torch.float32] if torch else [None]  # None for NumPy
+        kinds: list[Any] = [None]  # NumPy, then torch's devices and types
+        if torch:
+            devices = ["cpu", "cuda"] if torch.cuda.is_initialized() else ["cpu"]
+            kinds += product(devices, (torch.float64, torch.float32))
         tracked = any(map(_has_gradient, (patch, *weights.values())))
-        for form in product(dtypes[tracked:], (False, True)):
+        for form in product(kinds[tracked:], (False, True)):
             try:
                 found = call(patch, *form)
             except Exception as error:
@@ -115,6 +119,31 @@ def broadcast(qnode: Any, trace: Trace, weights: Any) -> Batch:
     return batch
 
 
+def keeping_gradients(qnode: Any) -> Any:
+    """Return the QNode, made to refuse a ``float`` that would silently cut a gradient."""
+    from torch.overrides import TorchFunctionMode
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            if func.__name__ in ("__float__", "item") and args[0].requires_grad:
+                raise ValueError(
+                    "the QNode has no gradient, because it turns a tensor into a plain number: use "
+                    "the functions of qml.math, or call it under torch.no_grad()"
+                )
+            return func(*args, **kwargs or {})
+
+    @wraps(qnode.func)
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        with Watch():
+            return qnode.func(*args, **kwargs)
+
+    guarded = copy.copy(qnode)
+    guarded.func = watched
+    return guarded
+
+
 def batch_size(n_qubits: int) -> int:
     """Return how many patches' states fit in memory together."""
     return min(MAX_BATCH, max(1, AMPLITUDES_HELD >> n_qubits))
@@ -130,9 +159,9 @@ def _has_gradient(value: Any) -> bool:
     return qml.math.get_interface(value) == "torch" and value.requires_grad
 
 
-def _converted(value: Any, dtype: Any) -> Any:
-    if dtype is not None:
-        return sys.modules["torch"].as_tensor(value).cpu().to(dtype)
+def _converted(value: Any, kind: Any) -> Any:
+    if kind is not None:
+        return sys.modules["torch"].as_tensor(value).to(*kind)
     return np.array(qml.math.toarray(value), float)[()]
 
 
@@ -148,4 +177,4 @@ def _like(patches: Any, parts: list[Any]) -> Any:
     if isinstance(patches, np.ndarray):
         return np.concatenate([qml.math.toarray(part) for part in parts], dtype=np.float32)
     torch = sys.modules["torch"]
-    return torch.cat([torch.as_tensor(part) for part in parts]).to(patches.dtype)
+    return torch.cat([torch.as_tensor(part) for part in parts]).to(patches)

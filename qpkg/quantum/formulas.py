@@ -53,7 +53,7 @@ def evaluate(
             elif name in COMPARISONS and len(pixels) and pixels[0].dtype == xp.float32:
                 # A float32 pixel of 0.2 is not above the threshold 0.2.
                 operands = [cast(operand, xp.float32) for operand in operands]
-            function = IN_TORCH.get(name, name) if xp.__name__ == "torch" else name
+            function: Any = IN_TORCH.get(name, name) if xp.__name__ == "torch" else name
             values[i] = cast(getattr(xp, function)(*operands))
             for a in set(args).difference(wanted):
                 if last_use[a] == i:

@@ -20,7 +20,7 @@ _BY_SHAPE = {  # wires (0 for any number), and parameters
     (1, 3): "Rot U3",
     (2, 0): "CNOT CY CZ CH SWAP ISWAP SISWAP ECR",
     (2, 1): "CRX CRY CRZ ControlledPhaseShift CPhaseShift00 CPhaseShift01 CPhaseShift10 PSWAP "
-    "IsingXX IsingYY IsingZZ IsingXY SingleExcitation FermionicSWAP",
+    "IsingXX IsingYY IsingZZ IsingXY SingleExcitation",
     (2, 3): "CRot",
     (3, 0): "Toffoli CCZ CSWAP",
     (4, 1): "DoubleExcitation OrbitalRotation",

@@ -14,21 +14,11 @@ from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.compiling import FROM_PROBES, PROBES, Process, Step
 from qpkg.quantum.noise import IBM_LAYOUTS
 
-IN_QISKIT = {
-    **{
-        name: name.lower() for name in "RX RY RZ S T SX CY CZ CH SWAP CRX CRY CRZ CCZ CSWAP".split()
-    },
-    **{
-        "CNOT": "cx",
-        "Hadamard": "h",
-        "PauliX": "x",
-        "PauliY": "y",
-        "PauliZ": "z",
-        "Toffoli": "ccx",
-    },
-    **{"IsingXX": "rxx", "IsingYY": "ryy", "IsingZZ": "rzz", "ControlledPhaseShift": "cp"},
-    "Barrier": "barrier",
-}
+_SAME = "RX RY RZ S T SX CY CZ CH SWAP CRX CRY CRZ CCZ CSWAP Barrier"
+IN_QISKIT = {name: name.lower() for name in _SAME.split()} | {
+    "CNOT": "cx", "Hadamard": "h", "PauliX": "x", "PauliY": "y", "PauliZ": "z", "Toffoli": "ccx",
+    "IsingXX": "rxx", "IsingYY": "ryy", "IsingZZ": "rzz", "ControlledPhaseShift": "cp",
+}  # fmt: skip
 
 
 @cache

@@ -9,9 +9,9 @@ import sys
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils, event
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 32
 # Not "nnan": the range check has to see NaN.
@@ -22,7 +22,9 @@ _OPTIONS: dict[str, Any] = {
 }
 kernel = njit(cache=True, nogil=True, **_OPTIONS)
 # Called by kernels alone. It allocates nothing, so it need not count references to its arrays.
-helper = njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True}
+helper = njit(**_INNER, **_OPTIONS)
+intrinsic: Any = extending.intrinsic  # its callers do not pass the first argument
 
 
 class _Notice(event.Listener):
@@ -87,7 +89,7 @@ def store(typing: Any, array: Any, place: Any, value: Any) -> Any:
 def spread(typing: Any, number: Any) -> Any:
     """Put a number in every lane."""
     return lanes(number), lambda context, builder, _, args: _widened(
-        context, builder, *args, number
+        context, builder, args[0], number
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from qpkg.quantum.jit import LANES, floor, helper, kernel, load, spread, store
-from qpkg.quantum.tiles import PARTS, TILE, Walk, add_back, collect, gather, scatter, scratch
+from qpkg.quantum.tiles import PARTS, TILE, Walk, add_back, aligned, collect, gather, scatter, zeros
 
 f32 = np.float32
 
@@ -99,8 +99,8 @@ def evaluate(
     With ``wrap`` a pixel's angle is π·scale·x. Without, it is πx, and x must lie in [0, 1].
     Returns False at the first bad pixel.
     """
-    pixels, totals = scratch(len(offsets) * TILE), scratch(out.shape[1] * TILE)
-    rows = scratch((1 + 2 * len(offsets) + len(products)) * TILE)
+    pixels, totals = zeros(len(offsets) * TILE), aligned(out.shape[1] * TILE)
+    rows = aligned((1 + 2 * len(offsets) + len(products)) * TILE)
     for first in range(start, stop, TILE):
         count = min(TILE, stop - first)
         gather(images, walk, offsets, first, count, pixels)
@@ -126,9 +126,9 @@ def differentiate(
     Adds to ``d_images`` unless it is empty. Returns each weight's gradient, in 32 shares.
     """
     n, stop, to_images = len(offsets), len(images) * d_out.shape[2], len(d_images) > 0
-    pixels, d_totals = scratch(n * TILE), scratch(d_out.shape[1] * TILE)
-    rows = scratch((1 + 2 * n + len(products)) * TILE)
-    d_rows, d_weights = scratch(len(rows)), scratch(weights.size * LANES)
+    pixels, d_totals = zeros(n * TILE), zeros(d_out.shape[1] * TILE)
+    rows = aligned((1 + 2 * n + len(products)) * TILE)
+    d_rows, d_weights = zeros(len(rows)), zeros(weights.size * LANES)
     for first in range(0, stop, TILE):
         count = min(TILE, stop - first)
         gather(images, walk, offsets, first, count, pixels)

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,9 @@ from qpkg.quantum.compiled import compiled
 from qpkg.quantum.noise import Noise
 from qpkg.quantum.patches import Size, Window
 from qpkg.quantum.sampling import sample
+
+_DEFAULTS = None, None, 0, None
+_SQUARES = {k: Window.of(k) for k in (1, 2, 3)}
 
 
 def quanvolve(
@@ -95,27 +97,23 @@ def window_of(
     in_channels: int | None,
 ) -> Window:
     """Check that a circuit and some sizes suit each other."""
+    if isinstance(circuit, Circuit) and (kernel_size, stride, padding, in_channels) == _DEFAULTS:
+        return _SQUARES[patches.kernel_size(circuit)]
     if not isinstance(circuit, Circuit):
         if not isinstance(circuit, getattr(sys.modules.get("pennylane"), "QNode", ())):
             kind = type(circuit).__name__
             raise TypeError(f"expected a qpkg.Circuit or a PennyLane QNode, not {kind}")
         if kernel_size is None:
             raise TypeError("a QNode needs kernel_size, such as kernel_size=2")
+        return Window.of(kernel_size, stride, padding, in_channels)
     size = patches.kernel_size(circuit) if kernel_size is None else kernel_size
-    sizes = (tuple(s) if isinstance(s, list) else s for s in (size, stride, padding))
-    window = _window(*sizes, in_channels)
-    if (
-        isinstance(circuit, Circuit)
-        and not circuit.n_qubits == window.n_pixels <= patches.MAX_QUBITS
-    ):
+    window = Window.of(size, stride, padding, in_channels)
+    if not circuit.n_qubits == window.n_pixels <= patches.MAX_QUBITS:
         raise ValueError(
             f"a Circuit takes one qubit a pixel, and {patches.MAX_QUBITS} at most, but this has "
             f"{circuit.n_qubits} for {window.n_pixels} pixels. A QNode has neither limit"
         )
     return window
-
-
-_window = lru_cache(maxsize=64, typed=True)(Window.of)
 
 
 def with_circuit(

@@ -1,4 +1,4 @@
-"""Rewrite PennyLane's operations as Pauli rotations and CNOTs, and its observables as Pauli sums."""
+"""Rewrite operations as Pauli rotations and CNOTs, and observables as Pauli sums."""
 
 from collections.abc import Iterable, Iterator
 from itertools import combinations
@@ -31,12 +31,15 @@ class Lowering:
         with qml.QueuingManager.stop_recording():
             for op in operations:
                 for step in self._lowered(self._lifted(op)):
-                    turns = not isinstance(step, Cnot)
-                    found.append((*step[:2], self.recording.number(step[2])) if turns else step)
+                    if isinstance(step, Cnot):
+                        found.append(step)
+                    else:
+                        found.append((*step[:2], self.recording.number(step[2])))
                     if len(found) > MAX_STEPS:
                         raise Unsupported(f"it comes to over {MAX_STEPS:,} elementary gates")
         nodes = list(self.recording.nodes)
-        sums, steps = as_sums(nodes), []
+        sums = as_sums(nodes)
+        steps: list[Step] = []
         for step in found:
             if isinstance(step, Cnot):
                 steps.append(step)

@@ -1,5 +1,6 @@
 """Quanvolution as a torch layer."""
 
+import copy
 import json
 import math
 from collections.abc import Iterable, Mapping
@@ -129,6 +130,14 @@ class Quanv2d(nn.Module):
         channels = out.shape[1] * (1 if self.window.in_channels else batch[-1])
         shape = *x.shape[:-3], channels, *out.shape[2:]
         return out if out.shape == shape else out.reshape(shape)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Quanv2d":
+        # A copy of a device would repeat its shots, and some devices cannot be copied.
+        if self.qnode is not None:
+            memo[id(self.qnode.device)] = self.qnode.device
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__dict__, memo))
+        return twin
 
     def extra_repr(self) -> str:
         shown = {"kernel_size": self.kernel_size, "stride": self.stride}

@@ -12,14 +12,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from qpkg.quantum import kernel
 from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.program import Program
+from qpkg.quantum.teams import OWN, Team
 from qpkg.quantum.tiles import Walk
-from qpkg.threads import THREADS, in_threads
 
 MAX_QUBITS = 9
 MAX_PIXELS = 1024  # in a patch
-WORK_PER_THREAD = 25_000_000  # multiply-adds that repay the start of a thread
 COPY_PATCHES = 2**16  # input of another type or layout is converted this many patches at a time
-_ONES = np.ones(MAX_QUBITS, np.float32)
+_ONES = [np.ones(n, np.float32) for n in range(MAX_QUBITS + 1)]
 Size = int | tuple[int, int]
 
 
@@ -67,29 +66,14 @@ class Window(NamedTuple):
 
     def grid(self, shape: Sequence[int]) -> tuple[int, int]:
         """Return how many patches fit down and across images of shape (..., H, W)."""
-        (tall, wide), (down, across), (above, below, left, right), channels = self
-        least = max(1, tall - above - below), max(1, wide - left - right)
-        if len(shape) < 2 or shape[-2] < least[0] or shape[-1] < least[1]:
-            if channels is None:
-                check_channels_first(shape)
-            raise ValueError(
-                f"expected shape (..., H, W) with H at least {least[0]} and W at least "
-                f"{least[1]}, not {tuple(shape)}"
-            )
+        (tall, wide), (down, across), (above, below, left, right), _ = self
         height, width = shape[-2] + above + below, shape[-1] + left + right
         return (height - tall) // down + 1, (width - wide) // across + 1
 
     def split(self, x: Any) -> tuple[Any, tuple[int, ...]]:
         """Return an array or tensor as images (N, C, H, W), and the axes that N stands for."""
-        shape, channels = tuple(x.shape), self.in_channels
-        if channels is None or shape[-3:-2] != (channels,):
-            check_channels_first(shape)
-            if channels is not None:
-                raise ValueError(f"expected shape (..., {channels}, H, W), not {shape}")
-        self.grid(shape)
-        batch = shape[: -2 if channels is None else -3]
-        images = math.prod(batch), channels or 1, *shape[-2:]
-        return x if images == shape else x.reshape(images), batch
+        images, batch = _checked(self, x.shape)
+        return x if x.ndim == 4 and x.shape == images else x.reshape(images), batch
 
     def padded(self, images: Any) -> Any:
         """Add the border of zeros to an array or tensor (N, C, H, W)."""
@@ -112,6 +96,23 @@ class Window(NamedTuple):
     def bare(self) -> "Window":
         """Return the window for images that are padded already."""
         return Window(self.kernel, self.stride, (0, 0, 0, 0), self.in_channels)
+
+
+@lru_cache(maxsize=64)
+def _checked(window: Window, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    shape, channels = tuple(shape), window.in_channels
+    if channels is None or shape[-3:-2] != (channels,):
+        check_channels_first(shape)
+        if channels is not None:
+            raise ValueError(f"expected shape (..., {channels}, H, W), not {shape}")
+    if len(shape) < 2 or min(*shape[-2:], *window.grid(shape)) < 1:
+        (tall, wide), (above, below, left, right) = window.kernel, window.padding
+        raise ValueError(
+            f"expected shape (..., H, W) with H at least {max(1, tall - above - below)} and W at "
+            f"least {max(1, wide - left - right)}, not {shape}"
+        )
+    batch = shape[: -2 if channels is None else -3]
+    return (math.prod(batch), channels or 1, *shape[-2:]), batch
 
 
 def _pair(name: str, value: Any, least: int) -> tuple[int, int]:
@@ -151,8 +152,8 @@ def check_channels_first(shape: Sequence[int]) -> None:
 
 def to_channels(images: np.ndarray, k: int) -> np.ndarray:
     """Give each pixel of a patch its own channel: (..., H, W) to (..., k², H/k, W/k)."""
-    check_channels_first(images.shape)
-    down, across = Window.of(k).grid(images.shape)
+    _checked(window := Window.of(k), images.shape)
+    down, across = window.grid(images.shape)
     corners = np.ndindex(k, k)
     return np.stack([images[..., i : k * down : k, j : k * across : k] for i, j in corners], -3)
 
@@ -196,18 +197,18 @@ def flattened(
 ) -> tuple[np.ndarray, Walk, np.ndarray]:
     """Return the first three arguments of a kernel that reads these ``pixels`` of each patch."""
     images = np.ascontiguousarray(window.padded(images), np.float32)
-    flat = images.reshape(len(images), math.prod(images.shape[1:]))
-    flat.flags.writeable = False  # one compiled signature for every input
-    return flat, *_layout(window, images.shape[1:], pixels)
-
-
-def n_threads(work: int) -> int:
-    """Return how many threads so many multiply-adds repay."""
-    return min(THREADS, 1 + work // WORK_PER_THREAD)
+    count, channels, height, width = images.shape
+    flat = images.reshape(count, channels * height * width)
+    flat.setflags(write=False)  # read-only: one compiled signature for every input
+    return flat, *_layout(window, (channels, height, width), pixels)
 
 
 def share(
-    task: Callable[[slice, int, int], bool], out: np.ndarray, cost: int, held: int | None
+    task: Callable[[slice, int, int], bool],
+    out: np.ndarray,
+    cost: int,
+    held: int | None,
+    team: Team = OWN,
 ) -> bool:
     """Share the patches of ``out`` (N, outputs, patches an image) among threads.
 
@@ -216,16 +217,18 @@ def share(
     """
     per_image = out.shape[2]
     total = len(out) * per_image
-    size = max(1, -(-total // n_threads(total * cost)))
+    size = max(1, -(-total // team.needed(total * cost)))
     if held is not None:
         size = min(size, max(1, held // per_image) * per_image)
+    if 0 < total <= size:
+        return task(slice(None), 0, total)
 
     def one(start: int) -> bool:
         stop = min(start + size, total)
         span = slice(start // per_image, -(-stop // per_image))
         return task(span, start - span.start * per_image, stop - span.start * per_image)
 
-    return all(in_threads(one, range(0, total, size)))
+    return all(team.map(one, range(0, total, size)))
 
 
 def copies(images: np.ndarray, window: Window) -> int | None:
@@ -242,7 +245,7 @@ def run(
 
     def task(span: slice, start: int, stop: int) -> bool:
         source = flattened(images[span], window)
-        return kernel.evaluate(*source, start, stop, out[span], 1.0, _ONES[:n], wrap, *program)
+        return kernel.evaluate(*source, start, stop, out[span], 1.0, _ONES[n], wrap, *program)
 
     if not share(task, out, 20 * n + program.weights.size, copies(images, window)):
         check_range(images, wrap=wrap)

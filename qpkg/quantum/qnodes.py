@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 
-from qpkg.quantum import fallback, patches, randomness, symbols, tracing
+from qpkg.quantum import fallback, patches, randomness, symbols, teams, tracing
 from qpkg.quantum.engine import Engine
 from qpkg.quantum.formulas import Unsupported
 from qpkg.quantum.lowering import Lowering
@@ -71,7 +71,8 @@ class Plan:
             return out.contiguous().to(images.device)
         if tracked or not images.is_cpu or images.dtype != torch.float32:
             return differentiable.run(self.engine, images, window, parts[0])
-        return torch.from_numpy(self(images.detach().numpy(), window))
+        arrays = images.detach().numpy(), window, self._flat()
+        return torch.from_numpy(self.engine(*arrays, teams.beside_torch()))
 
     def _values(self) -> list[Any]:
         return [*self.weights.values(), *(self.trace.recording.tensors if self.trace else ())]
@@ -103,7 +104,7 @@ class Plan:
     def _new_engine(self, trace: Trace) -> Engine:
         lowering = Lowering(trace.recording)
         try:
-            with randomness.forbidden([trace.operations, *map(type, trace.operations)]):
+            with randomness.forbidden([self.qnode.func, *{type(op) for op in trace.operations}]):
                 nodes, steps = lowering.steps(trace.operations)
             engine = Engine(nodes, steps, list(map(lowering.observable, trace.measurements)))
         except Unsupported:
@@ -149,10 +150,7 @@ class Plan:
                 f"{self.reason}"
             )
         if tracked and self.reason == symbols.CONVERTS:
-            raise ValueError(
-                f"the QNode has no gradient, because {self.reason}: use the functions of qml.math, "
-                "or call it under torch.no_grad()"
-            )
+            qnode = fallback.keeping_gradients(qnode)
         with _lock:
             # PennyLane cannot shift the parameters of a batch, as gradients from shots need.
             if self.trace and not (tracked and qnode.shots) and self.takes_batches():
@@ -202,13 +200,14 @@ def identity(qnode: Any, n_pixels: int, shapes: Shapes) -> tuple[list[float], st
     """
     import torch
 
-    rng, outputs = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    outputs: list[float] = []
     weights = {name: rng.uniform(0, 2 * np.pi, shape) for name, shape in shapes.items()}
     some = rng.random((4, n_pixels, 1, 1), np.float32)
     with torch.enable_grad():  # so that the parameters in its closure look the same in any mode
         plan = Plan(qml.set_shots(qnode, None), n_pixels, weights)
         if qnode.device.name in SIMULATORS and plan.reason != randomness.DRAWS:
-            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
                 found = plan(torch.from_numpy(some), patches.points(n_pixels))
                 outputs = (
                     [] if found.requires_grad else found.double().round(decimals=5).ravel().tolist()

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from qpkg.quantum.formulas import Unsupported
 
 DRAWS = "it draws random numbers"
-DEPTH, BREADTH = 6, 256  # how far to search from a function for its generators
+DEPTH, BREADTH, MOST = 8, 256, 4096  # how far to search from a function for its generators
 LIBRARIES = {"numpy", "pennylane", "torch", "scipy", "autograd", *sys.stdlib_module_names} - {
     "types"
 }
@@ -37,7 +38,7 @@ def forbidden(function: Any) -> Iterator[None]:
         seed(self, watched_urandom(32) if a is None else a, version)
 
     # Every unseeded generator of Python's and NumPy's starts from one of these.
-    os.urandom = random._urandom = watched_urandom  # type: ignore[attr-defined,assignment]
+    os.urandom = random._urandom = watched_urandom  # type: ignore[attr-defined]
     random.Random.seed = watched_seed  # type: ignore[method-assign]
     try:
         yield
@@ -63,6 +64,8 @@ def _search(value: Any, depth: int, seen: set[int], found: list[Any]) -> None:
     """Collect the generators among all that a value refers to, outside the libraries."""
     if isinstance(value, (int, float, str, np.ndarray)) or not depth or id(value) in seen:
         return
+    if len(seen) == MOST:
+        return
     seen.add(id(value))
     in_torch = getattr(sys.modules.get("torch"), "Generator", ())
     if isinstance(value, (np.random.Generator, np.random.RandomState, random.Random, in_torch)):
@@ -74,7 +77,7 @@ def _search(value: Any, depth: int, seen: set[int], found: list[Any]) -> None:
 
 def _parts(value: Any) -> list[Any]:
     if isinstance(value, list | tuple | dict):
-        return list(value.values() if isinstance(value, dict) else value)
+        return list(islice(value.values() if isinstance(value, dict) else value, BREADTH))
     if isinstance(value, functools.partial):
         return [value.func, *value.args, *value.keywords.values()]
     if isinstance(value, MethodType) or type(value).__name__ == "builtin_function_or_method":

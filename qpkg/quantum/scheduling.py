@@ -1,7 +1,7 @@
 """Turn rotations and CNOTs into tables for the state-vector kernel.
 
 Each observable keeps only the gates in its light cone. Neighbouring rotations of a wire are fused
-into one gate. A CNOT costs nothing: it changes which basis state each slot of the vector stands for.
+into one gate. A CNOT costs nothing: it changes the basis state that each slot stands for.
 """
 
 from collections import defaultdict
@@ -137,7 +137,10 @@ def _on_single_wires(steps: Sequence[Step]) -> Iterator[Step]:
         into = [Turn(((w, to_z[p][0]),), to_z[p][1]) for w, p in step.word if p != "Z"]
         *others, last = (wire for wire, _ in step.word)
         ladder = [Cnot(wire, last) for wire in others]
-        yield from (*into, *ladder, step._replace(word=((last, "Z"),)), *ladder)
+        yield from into
+        yield from ladder
+        yield step._replace(word=((last, "Z"),))
+        yield from ladder
         yield from (turn._replace(size=-turn.size) for turn in into)
 
 

@@ -17,6 +17,9 @@ f32 = np.float32
 class Solver:
     """For coefficients of shape (n, 3ⁿ). Patches and features are columns of arrays (n, M)."""
 
+    greys = 6  # natural patches are nearly flat, so a search starts from this many flat ones
+    limit = 1.0  # of the features
+
     def __init__(self, coefficients: np.ndarray) -> None:
         self.n = self.n_outputs = n = len(coefficients)
         self.k, table = math.isqrt(n), coefficients.reshape(n, *[3] * n)

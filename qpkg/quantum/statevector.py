@@ -11,7 +11,7 @@ import numpy as np
 from qpkg.quantum.jit import LANES, helper, kernel, load, spread, store
 from qpkg.quantum.kernel import add, sin_cos
 from qpkg.quantum.scheduling import PRODUCT
-from qpkg.quantum.tiles import PARTS, TILE, Walk, add_back, collect, gather, scatter, scratch
+from qpkg.quantum.tiles import PARTS, TILE, Walk, add_back, collect, gather, scatter, zeros
 
 Quaternion = tuple[Any, Any, Any, Any]
 
@@ -101,8 +101,8 @@ def evaluate(
     pairs: np.ndarray, reads: np.ndarray, entries: np.ndarray, values: np.ndarray,
 ) -> bool:  # fmt: skip
     """Simulate patches ``start`` to ``stop``, into ``out``. Returns False at NaN or infinity."""
-    pixels, totals = scratch(len(offsets) * TILE), scratch(out.shape[1] * TILE)
-    matrices, state = scratch(4 * len(nodes) * LANES), scratch(2 * n_slots * LANES)
+    pixels, totals = zeros(len(offsets) * TILE), zeros(out.shape[1] * TILE)
+    matrices, state = zeros(4 * len(nodes) * LANES), zeros(2 * n_slots * LANES)
     composed = 0
     for first in range(start, stop, TILE):
         count, finite = min(TILE, stop - first), True
@@ -186,10 +186,10 @@ def differentiate(
 
     Adds to ``d_images`` unless it is empty. Returns each scale's gradient, in 32 shares.
     """
-    pixels, d_pixels = scratch(len(offsets) * TILE), scratch(len(offsets) * TILE)
-    d_totals, d_scales = scratch(d_out.shape[1] * TILE), scratch(len(nodes) * LANES)
-    matrices, torques = scratch(4 * len(nodes) * LANES), scratch(4 * len(nodes) * LANES)
-    state, costate = scratch(2 * n_slots * LANES), scratch(2 * n_slots * LANES)
+    pixels, d_pixels = zeros(len(offsets) * TILE), zeros(len(offsets) * TILE)
+    d_totals, d_scales = zeros(d_out.shape[1] * TILE), zeros(len(nodes) * LANES)
+    matrices, torques = zeros(4 * len(nodes) * LANES), zeros(4 * len(nodes) * LANES)
+    state, costate = zeros(2 * n_slots * LANES), zeros(2 * n_slots * LANES)
     stop, composed = len(images) * d_out.shape[2], 0
     for first in range(0, stop, TILE):
         count = min(TILE, stop - first)

@@ -8,14 +8,16 @@ import functools
 import inspect
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any, NoReturn
 
 import autoray
 import numpy as np
+from pennylane.numpy import tensor
 
-from qpkg.quantum.formulas import FUNCTIONS, Node, Unsupported
+from qpkg.quantum.formulas import COMPARISONS, FUNCTIONS, Node, Unsupported
 
 BRANCHES = "its gates depend on the values of its inputs or weights"
 CONVERTS = "it turns its inputs or weights into plain numbers"
@@ -28,8 +30,14 @@ ALIASES = {
     **{"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"},
     **{"eq": "equal", "ne": "not_equal"},
 }
+
+
+def _clip(x: Any, min: Any = -math.inf, max: Any = math.inf) -> Any:
+    return np.minimum(np.maximum(x, min), max)
+
+
 COMPOSED: dict[str, Callable[..., Any]] = {
-    "clip": lambda x, min=-math.inf, max=math.inf: np.minimum(np.maximum(x, min), max),
+    "clip": _clip,
     "sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
     "relu": lambda x: np.maximum(x, 0),
     "conjugate": lambda x: x,
@@ -45,6 +53,7 @@ class Recording:
         self.nodes: dict[Node, int] = {}
         self.counts = {"pixel": 0, "weight": 0}
         self.tensors: list[Any] = []
+        self._truths: set[int] = set()
         self._lifted: dict[int, Any] = {}
         self.ended: str | None = None  # kept here, since a QNode may catch the exception
 
@@ -63,7 +72,8 @@ class Recording:
 
     def lifted(self, value: Any) -> Any:
         """Replace a tensor by further weights if it has a gradient, and else by its values."""
-        if not isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        torch = sys.modules.get("torch")
+        if torch is None or not torch.is_tensor(value):
             return value
         if not value.requires_grad:
             return value.cpu().numpy()
@@ -82,7 +92,12 @@ class Recording:
 
     def call(self, name: str, *operands: Any) -> "Symbol":
         node = name, *map(self.number, operands)
-        return Symbol(self, self.nodes.setdefault(node, len(self.nodes)))
+        number = self.nodes.setdefault(node, len(self.nodes))
+        if name in COMPARISONS or self._truths.issuperset(node[1:]):
+            if name == "add":  # True + True is True, but the sum of [True, True] is 2
+                self.end("it adds truth values")
+            self._truths.add(number)
+        return Symbol(self, number)
 
 
 def _recording(value: Any) -> Recording | None:
@@ -153,6 +168,9 @@ class _Traced:
         name = function.__name__.strip("_")
         if is_elementwise(name):
             return apply(name, *args, **kwargs or {})
+        if name == "linear":
+            x, matrix, bias = _plain((*args, None)[:3], _recording(args))
+            return _wrapped(x @ matrix.T + (0 if bias is None else bias))
         if ALIASES.get(name, name) not in REARRANGING:
             raise Unsupported(f"qpkg cannot trace torch's {name}")
         names = {"dim": "axis", "keepdim": "keepdims"}
@@ -160,12 +178,34 @@ class _Traced:
         rearranged = getattr(np, ALIASES.get(name, name))
         return _wrapped(rearranged(*_plain(args, _recording(args)), **options))
 
+    def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
+        if np.dtype(dtype).kind not in "fO":
+            bool(np.asarray(self).flat[0])  # ends the trace
+        return self.copy() if isinstance(self, np.ndarray) else self
+
     def __getattr__(self, name: str) -> Any:
         if name in ("float", "double"):
             return lambda: self
         if not is_elementwise(name):
             raise AttributeError(f"qpkg cannot trace the attribute {name!r}")
         return functools.partial(apply, name, self)
+
+
+@contextmanager
+def taking_precedence() -> Iterator[None]:
+    """Make PennyLane's arrays leave their arithmetic with symbols to the symbols."""
+    original = tensor.__array_ufunc__
+
+    def deferring(self: Any, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+        if any(isinstance(arg, _Traced) for arg in args):
+            return NotImplemented
+        return original(self, ufunc, method, *args, **options)
+
+    tensor.__array_ufunc__ = deferring
+    try:
+        yield
+    finally:
+        tensor.__array_ufunc__ = original
 
 
 def _normalising() -> bool:
@@ -176,7 +216,7 @@ def _normalising() -> bool:
     return bool(frame and frame.f_locals.get("normalize"))
 
 
-class Symbols(_Traced, np.ndarray):  # type: ignore[misc]
+class Symbols(_Traced, np.ndarray):
     """An array of :class:`Symbol`."""
 
     def __getitem__(self, index: Any) -> Any:
@@ -201,6 +241,8 @@ class Symbol(_Traced):
 
     def __float__(self) -> float:
         self.recording.end(CONVERTS)
+
+    item = __float__
 
     def __neg__(self) -> "Symbol":
         return self.recording.call("negative", self)

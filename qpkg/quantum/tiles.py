@@ -16,13 +16,19 @@ f32, u64 = np.float32, np.uint64
 
 
 @kernel
-def scratch(size: int) -> np.ndarray:
-    """Return zeros that start on a cache line."""
+def aligned(size: int) -> np.ndarray:
+    """Return an empty array that starts on a cache line."""
     raw = np.empty(size + 16, f32)
-    for i in range(len(raw)):
-        raw[i] = 0
     skip = -np.int64(raw.ctypes.data) % 64 // 4
     return raw[skip : skip + size]
+
+
+@kernel
+def zeros(size: int) -> np.ndarray:
+    array = aligned(size)
+    for i in range(size):
+        array[i] = 0
+    return array
 
 
 @helper

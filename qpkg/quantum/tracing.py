@@ -58,7 +58,8 @@ def _in_either_shape(function: Callable[..., Any], n_pixels: int, shapes: Shapes
         inputs = recording.leaves("pixel", (1, n_pixels) if as_row else (n_pixels,))
         weights = {name: recording.leaves("weight", shape) for name, shape in shapes.items()}
         try:
-            with randomness.forbidden(function), qml.queuing.AnnotatedQueue() as queue:
+            queue = qml.queuing.AnnotatedQueue()
+            with randomness.forbidden(function), symbols.taking_precedence(), queue:
                 returned = call(function, inputs, weights)
             if not recording.ended:
                 return _finished(recording, queue, returned, as_row)
@@ -117,7 +118,7 @@ def _key(value: Any, recording: Recording) -> Any:
 
 
 def _with_traced_math(value: Any, done: dict[int, Any], home: Any = None) -> Any:
-    """Copy a function, and those of its module that it calls, with a ``math`` that takes symbols."""
+    """Copy a function and its module's helpers, with a ``math`` that takes symbols."""
     if value is math:
         return _MATH
     if getattr(value, "__self__", None) is math:

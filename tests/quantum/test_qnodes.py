@@ -18,7 +18,7 @@ import torch
 from scipy.stats import unitary_group
 
 from qpkg import Circuit, Noise, Quanv2d, quanvolve
-from qpkg.quantum import differentiable, fallback, kernel, statevector
+from qpkg.quantum import differentiable, fallback, kernel, statevector, teams
 
 DEVICE = qml.device("default.qubit")
 X = np.random.default_rng(1).random((4, 6), np.float32)
@@ -138,12 +138,16 @@ def test_random_qnodes_agree_with_pennylane_in_values_and_gradients(seed):
 
 W = np.random.default_rng(0).uniform(0, 6, (3, 4, 3))
 UNITARY = unitary_group.rvs(8, random_state=0)
+PENNYLANES, LINEAR = qml.numpy.array(W[0, :, 0]), torch.nn.Linear(4, 3).double()
 COMPILED = {
     "demo": lambda x: [plain(x), qml.RandomLayers(qml.numpy.array(W[0, :1]), range(4))],
     "rows": lambda x: [qml.RY(x[:, j], j) for j in range(4)],
     "loop": lambda x: [qml.RX(value * math.pi, j) for j, value in enumerate(x)],
     "numpy": lambda x: qml.AngleEmbedding(np.arccos(np.clip(2 * x - 1, -0.9, 0.9)), range(4)),
     "autograd": lambda x: qml.AngleEmbedding(qml.numpy.sin(x) * qml.numpy.ones(4), range(4)),
+    "tensors": lambda x: [qml.RY(w * x.astype(float)[j], j) for j, w in enumerate(PENNYLANES)],
+    "arrays": lambda x: qml.AngleEmbedding(PENNYLANES * x, range(4)),
+    "linear": lambda x: qml.AngleEmbedding(LINEAR(x), range(3)),
     "math": lambda x: [qml.RY(math.sin(x[j]) + acos(x[j]), j) for j in range(4)],
     "torch": lambda x: qml.AngleEmbedding(torch.tensor(W[0, :, 0]) * torch.atan(x).cos(), range(4)),
     "stack": lambda x: qml.AngleEmbedding(torch.stack([x[3], x[0] * x[1]], dim=-1), range(2)),
@@ -164,11 +168,11 @@ COMPILED = {
 @pytest.mark.parametrize("name", COMPILED)
 def test_qnodes_as_people_write_them_are_compiled(name):
     qnode = of(COMPILED[name])
-    wrapped = {"rows": np.atleast_2d, "torch": torch.tensor, "stack": torch.tensor}.get(
-        name, np.array
-    )
+    wrapped = torch.tensor if name in ("torch", "stack", "linear") else np.array
+    wrapped = np.atleast_2d if name == "rows" else wrapped
     assert "PennyLane" not in engine(qnode)
-    expected = per_patch(qnode, wrapped=wrapped)
+    with torch.no_grad():
+        expected = per_patch(qnode, wrapped=wrapped)
     np.testing.assert_allclose(quanvolve(X, qnode, kernel_size=2), expected, 0, 1e-5)
 
 
@@ -254,6 +258,7 @@ BRANCHING = {
     "basis": lambda x: qml.BasisEmbedding((x > 0.5).astype(int), range(4)),
     "cond": lambda x: qml.cond(x[0] < 0.13, qml.X)(0),
     "caught": caught,
+    "truths": lambda x: qml.RX(1.0 * ((x[0] < 0.13) + (x[0] < 0.14)), 0),
     "type": lambda x: qml.RX(1.0 if isinstance(x[0], float) else 2.0, 0),
     "measured": lambda x: [plain(x), qml.cond(qml.measure(0), qml.X)(2)],
 }
@@ -413,7 +418,14 @@ def test_bad_and_empty_inputs(name):
 
 
 def test_a_lost_gradient_is_refused():
-    layer = Quanv2d(of(lambda x: qml.RX(float(x[0]), 0)), kernel_size=2)
+    @qml.qnode(DEVICE)
+    def qnode(inputs, w):
+        qml.RX(float(inputs[0]) + w, 0)
+        return qml.expval(qml.Z(0))
+
+    layer = Quanv2d(qnode, kernel_size=2, weight_shapes={"w": 1})
+    layer(torch.ones(1, 2, 2)).sum().backward()
+    torch.testing.assert_close(layer.w.grad, -(1 + layer.w).sin())
     with pytest.raises(ValueError, match="no gradient"):
         layer(torch.rand(1, 2, 2, requires_grad=True))
 
@@ -427,6 +439,26 @@ def test_large_inputs_take_little_memory_and_threads_change_nothing(rng):
     tracemalloc.stop()
     assert peak < 1.5 * out.nbytes
     np.testing.assert_array_equal(out[-1], last)
+
+
+def test_one_large_image_is_taken_in_bands(rng, monkeypatch):
+    x, qnode = rng.random((37, 20)), of(COMPILED["iqp"])
+    whole = quanvolve(x, qnode, kernel_size=2, stride=(3, 1), padding=1)
+    monkeypatch.setattr("qpkg.quantum.engine.FEATURES_HELD", 256)
+    banded = quanvolve(x, qnode, kernel_size=2, stride=(3, 1), padding=1)
+    np.testing.assert_array_equal(banded, whole)
+
+
+def test_torchs_threads_return_results_in_order_and_pass_errors_on():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        team = teams.beside_torch()
+        assert team.map(lambda job: job * job, range(9)) == [job * job for job in range(9)]
+        with pytest.raises(ZeroDivisionError):
+            team.map(lambda job: 1 / job, [1, 0, 2])
+    finally:
+        torch.set_num_threads(before)
 
 
 @qml.qnode(DEVICE)
@@ -478,6 +510,15 @@ def test_weights_follow_torchlayer_and_the_state_identifies_the_circuit():
         assert repr(other) != repr(layer)
         with pytest.raises(ValueError, match=difference):
             other.load_state_dict(layer.state_dict())
+
+
+def test_copies_share_their_device():
+    qnode = qml.QNode(layers.func, qml.device("lightning.qubit", wires=4), shots=2)
+    layer, x = (
+        Quanv2d(qnode, False, kernel_size=2, weight_shapes={"weights": (1, 4)}),
+        torch.rand(1, 8, 8),
+    )
+    assert not torch.equal(copy.deepcopy(layer)(x), layer(x))
 
 
 def test_the_manuals_example_trains_a_colour_layer():
