@@ -12,6 +12,7 @@ from qpkg.quantum.layer import quanvolve
 from qpkg.quantum.patches import from_channels, kernel_size, to_channels
 
 PAIRS_AT_ONCE = 2**14
+MAX_HARMONICS = 3  # 2,401 terms; one more would take minutes and gigabytes
 
 
 def as_picture(channels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
@@ -39,25 +40,34 @@ def run_backwards(features: np.ndarray, circuit: Circuit) -> np.ndarray:
     return pixels(quanvolve(pixels(features), circuit.inverse()))
 
 
-def clone(pictures: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """Fit a 2×2 layer's coefficients (4, 81) to pictures (..., H, W) and their features."""
-    x, z = (np.moveaxis(a, -3, -1).reshape(-1, 4) for a in (to_channels(pictures, 2), features))
+def clone(pictures: np.ndarray, features: np.ndarray, *, harmonics: int = 1) -> np.ndarray:
+    """Fit a 2×2 layer's coefficients (outputs, 81) to pictures (..., H, W) and their features.
+
+    With h ``harmonics`` there are (2h + 1)⁴. That is exact for h uploads of πx, and approximates
+    any other smooth encoding.
+    """
+    if not 1 <= harmonics <= MAX_HARMONICS:
+        raise ValueError(f"harmonics must be from 1 to {MAX_HARMONICS}, not {harmonics}")
+    pairs = to_channels(pictures, 2), features
+    x, z = (np.moveaxis(a, -3, -1).reshape(-1, a.shape[-3]) for a in pairs)
     if len(x) != len(z):
         raise ValueError(f"features {features.shape} do not match pictures {pictures.shape}")
     # Natural patches are so alike that the normal equations would lose every digit.
-    triangle = np.empty((0, 81 + 4))
+    count = (2 * harmonics + 1) ** 4
+    triangle = np.empty((0, count + z.shape[1]))
     for first in range(0, len(x), PAIRS_AT_ONCE):
         span = slice(first, first + PAIRS_AT_ONCE)
-        rows = np.hstack([terms(x[span]), z[span]])
+        rows = np.hstack([terms(x[span], harmonics), z[span]])
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, rows]), mode="r"))
-    return np.linalg.lstsq(triangle[:, :81], triangle[:, 81:], rcond=1e-8)[0].T
+    return np.linalg.lstsq(triangle[:, :count], triangle[:, count:], rcond=1e-8)[0].T
 
 
-def terms(patches: np.ndarray) -> np.ndarray:
-    """Return the 3ⁿ products of 1, sin πx and cos πx for patches (M, n)."""
+def terms(patches: np.ndarray, harmonics: int = 1) -> np.ndarray:
+    """Return the 3ⁿ products of 1, sin πx and cos πx for patches (M, n), or with more harmonics."""
     products = np.ones((len(patches), 1))
     for angles in np.pi * patches.T.astype(float):
-        factors = np.stack([np.ones_like(angles), np.sin(angles), np.cos(angles)], axis=1)
+        waves = [wave(h * angles) for h in range(1, harmonics + 1) for wave in (np.sin, np.cos)]
+        factors = np.stack([np.ones_like(angles), *waves], axis=1)
         products = (products[:, :, None] * factors[:, None]).reshape(len(patches), -1)
     return products
 

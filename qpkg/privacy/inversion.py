@@ -2,21 +2,23 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.ndimage import convolve
 
+from qpkg.privacy import descent
 from qpkg.privacy.neighbours import choose
 from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.compiled import compiled
+from qpkg.quantum.layer import window_of
 from qpkg.quantum.noise import Noise
-from qpkg.quantum.patches import from_channels, kernel_size, to_channels
+from qpkg.quantum.patches import Size, Window, from_channels, to_channels
 from qpkg.quantum.solving import Solver
 from qpkg.threads import in_threads
 
-GREYS = 6  # natural patches are nearly flat, so the search starts from flat ones
 STEPS = 7
 RETRIES = 24  # random starts for a patch that nothing else has solved
 ROUGHNESS = 0.04  # how far a pixel usually lies from its neighbours
@@ -24,31 +26,76 @@ ROUNDING = 2e-6  # the error of exact features
 PATCHES_HELD = 2**17
 
 
-def invert(features: Any, circuit: Circuit, *, noise: Noise | None = None) -> Any:
-    """Undo :func:`quanvolve` at its default stride, given the circuit.
+def invert(
+    features: Any,
+    circuit: Any,
+    *,
+    kernel_size: Size | None = None,
+    stride: Size | None = None,
+    padding: Size | str = 0,
+    in_channels: int | None = None,
+    weights: Mapping[str, Any] | None = None,
+    noise: Noise | None = None,
+    error: float | None = None,
+) -> Any:
+    """Undo :func:`quanvolve` or a ``Quanv2d`` on pictures in [0, 1], given the circuit or a clone.
 
     Explained in ``notebooks/attacks.ipynb``. Most circuits give several patches the same features;
     of those, this takes the ones that make the smoothest picture.
 
     Parameters
     ----------
-    features : ndarray or Tensor, shape (..., k², h, w)
-    circuit : Circuit
-    noise : Noise, optional
-        As given to :func:`quanvolve`. Shots need no mention: they show in the features, and the
-        fewer there were, the more is smoothed.
+    features : ndarray or Tensor, shape (..., outputs, h, w)
+    circuit : Circuit, QNode, Quanv2d or ndarray
+        A ``Quanv2d`` brings its sizes and weights. An array holds the coefficients from ``clone``.
+    kernel_size, stride, padding, in_channels, weights, noise
+        As given to :func:`quanvolve`.
+    error : float, optional
+        The standard deviation of the features from the circuit's: the larger, the more is
+        smoothed. By default it is that of the shots, which show in the features.
 
     Returns
     -------
-    ndarray or Tensor, shape (..., k·h, k·w)
-        float32 in [0, 1].
+    ndarray or Tensor, shape (..., H, W)
+        float32 in [0, 1]; (..., C, H, W) for a ``Quanv2d`` or with ``in_channels``.
     """
-    kernel_size(circuit)
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(features, torch.Tensor):
-        found = invert(features.detach().float().cpu().numpy(), circuit, noise=noise)
+        sizes = {"kernel_size": kernel_size, "stride": stride, "padding": padding}
+        options: Any = {"in_channels": in_channels, "weights": weights, "noise": noise, **sizes}
+        found = invert(features.detach().float().cpu().numpy(), circuit, error=error, **options)
         return torch.from_numpy(found).to(features.device)
-    return recover(features, _solver(circuit, noise))
+    features, is_layer = np.asarray(features), isinstance(getattr(circuit, "window", 0), Window)
+    if is_layer:
+        window, weights = circuit.window, circuit.qnode_weights
+        sizes_given = kernel_size or window.kernel, stride or window.stride
+        if Window.of(*sizes_given)[:2] != window[:2]:
+            raise ValueError(f"this layer has its own sizes, {window}")
+        circuit = circuit.qnode or circuit.circuit
+    elif isinstance(circuit, np.ndarray):
+        window = Window.of(kernel_size or 2, stride, padding, in_channels)
+    else:
+        window = window_of(circuit, kernel_size, stride, padding, in_channels)
+    solver = _chosen(circuit, window, weights, noise)
+    if is_layer and window.in_channels is None and features.ndim > 2:  # each channel by itself
+        *batch, channels, rows, columns = features.shape
+        if channels % solver.n_outputs == 0:
+            shape = channels // solver.n_outputs, solver.n_outputs, rows, columns
+            features = features.reshape(*batch, *shape)
+    return recover(features, solver, error=error, window=window)
+
+
+def _chosen(circuit: Any, window: Window, weights: Any, noise: Noise | None) -> Solver:
+    if isinstance(circuit, Circuit):
+        if window.n_pixels == math.isqrt(window.n_pixels) ** 2:
+            return _solver(circuit, noise)
+    elif noise is not None:
+        raise ValueError("noise is for a Circuit: a QNode or a clone has its own")
+    if not isinstance(circuit, np.ndarray):
+        return descent.layer_solver(circuit, window.n_pixels, weights, noise)
+    if window.n_pixels != 4:
+        raise ValueError(f"a clone has patches of 4 pixels, not {window.n_pixels}")
+    return Solver(circuit) if circuit.shape == (4, 81) else descent.series_solver(circuit)
 
 
 @lru_cache(maxsize=8)
@@ -56,17 +103,28 @@ def _solver(circuit: Circuit, noise: Noise | None) -> Solver:
     return Solver(compiled(circuit, noise).coefficients)
 
 
-def recover(features: np.ndarray, solver: Solver, *, error: float | None = None) -> np.ndarray:
-    """Invert any compiled layer. ``error`` is the features' standard deviation, if known."""
-    features, n, k = np.asarray(features, np.float32), solver.n, solver.k
+def recover(
+    features: np.ndarray,
+    solver: Solver,
+    *,
+    error: float | None = None,
+    window: Window | None = None,
+) -> np.ndarray:
+    """Invert any layer. ``error`` is the features' standard deviation, if known."""
+    features, n, k = np.asarray(features, np.float32), solver.n_outputs, solver.k
     if features.ndim < 3 or features.shape[-3] != n or 0 in features.shape[-2:]:
         raise ValueError(f"expected features of shape (..., {n}, h, w), not {features.shape}")
-    if not np.abs(features).max(initial=0) <= 1 + 1e-4:
-        raise ValueError("features must lie in [-1, 1], and hold no NaN")
+    if not np.abs(features).max(initial=0) < solver.limit + 1e-4:
+        raise ValueError(f"features must lie within ±{solver.limit}, and hold no NaN")
     (rows, columns), error = features.shape[-2:], error or _scatter(features)
     frames = features.reshape(-1, n, rows, columns)
+    if window is not None and window != Window.of(k):
+        found = np.array(
+            [descent.descend(z, solver, window, (error / ROUGHNESS) ** 2) for z in frames]
+        )
+        return found.reshape(*features.shape[:-3], *found.shape[1 if window.in_channels else 2 :])
     pictures = np.empty((len(frames), k * rows, k * columns), np.float32)
-    size = max(1, PATCHES_HELD // (rows * columns))
+    size = max(1, PATCHES_HELD * Solver.greys // (solver.greys * rows * columns))
     for first in range(0, len(frames), size):
         pictures[first : first + size] = _Search(frames[first : first + size], solver, error).run()
     return pictures.reshape(*features.shape[:-3], k * rows, k * columns)
@@ -92,12 +150,12 @@ class _Search:
     def __init__(self, frames: np.ndarray, solver: Solver, error: float) -> None:
         self.solver, self.error, self.pull = solver, error, (error / ROUGHNESS) ** 2
         self.grid = len(frames), *frames.shape[2:]
-        self.z = frames.swapaxes(0, 1).reshape(solver.n, -1)
+        self.z = frames.swapaxes(0, 1).reshape(solver.n_outputs, -1)
         self.candidates: list[tuple[np.ndarray, np.ndarray]] = []
 
     def run(self) -> np.ndarray:
-        for grey in (np.arange(GREYS) + 0.5) / GREYS:
-            self.try_from(np.broadcast_to(grey, self.z.shape), None)
+        for grey in (np.arange(self.solver.greys) + 0.5) / self.solver.greys:
+            self.try_from(np.broadcast_to(grey, (self.solver.n, self.z.shape[1])), None)
         self.retry_unsolved()
         pictures = self.smoothest(np.full((self.grid[0], 2), 1 / ROUGHNESS))
         # Spectrograms are far smoother along time than across bands; faces are not.
@@ -137,6 +195,7 @@ class _Search:
         # A few steps leave a true solution with a small misfit still, which must not condemn it.
         misfits = np.stack([m for _, m in self.candidates], axis=1).reshape(shape)
         misfits /= 2 * (self.error + 2e-4) ** 2
+        weights = weights.astype(float)  # so that the kernel compiles only once
         chosen = in_threads(lambda i: choose(patches[i], misfits[i], *weights[i]), range(shape[0]))
         return self.pictures(np.reshape(chosen, (-1, k * k)).T)
 
