@@ -20,8 +20,7 @@ KEPT = 128  # values a patch that are kept for the backward pass; more are recom
 
 def contract(images: Tensor, coefficients: Tensor, window: Window) -> Tensor:
     """Map (N, C, H, W) to (N, outputs, down, across) by coefficients of shape (outputs, 3ⁿ)."""
-    # In two steps: a device without float64 cannot convert the gradient on its way back.
-    table = coefficients.to(images.dtype).to(images.device)
+    table = _like(images, coefficients)
     width = table.numel() // 3 ** (window.n_pixels // 2)
     out = _in_parts(_sum_terms, _pixels(images, window), table, width)
     return _as_images(out, images, window, 1.0)
@@ -46,13 +45,12 @@ def run(engine: Engine, images: Tensor, window: Window, weights: Tensor) -> Tens
 
 def in_torch(engine: Engine, images: Tensor, window: Window, weights: Tensor) -> Tensor:
     """Do the same with torch's own operations, in the precision of the images."""
-    weights = weights.to(images.dtype).to(images.device)
     pixels = _pixels(images, window)
-    features = engine.features(pixels.unbind(), weights, torch)
+    features = engine.features(pixels.unbind(), _like(images, weights), torch)
     rows = torch.stack(features) if features else pixels[:0]
     if not rows.isfinite().all():
         raise not_finite()
-    out = _from_features(engine, rows, engine.factors(weights, torch))
+    out = _from_features(engine, rows, engine.factors(weights.cpu(), torch))
     return _as_images(out, images, window, engine.limit)
 
 
@@ -74,7 +72,7 @@ class _Kernels(torch.autograd.Function):
             inputs = [t.view_as(t) for t in (images, factors)]
             rows = _pixels(inputs[0], ctx.window)
             rows = rows[list(engine.pixels)] if engine.plain else rows
-            out = _from_features(engine, rows, inputs[1].float())
+            out = _from_features(engine, rows, inputs[1])
             out = _as_images(out, images, ctx.window, engine.limit)
             wanted = [t for t in inputs if t.requires_grad]
             each = iter(torch.autograd.grad(out, wanted, d_out, create_graph=True))
@@ -108,37 +106,47 @@ def _in_parts(
 
 
 def _from_features(engine: Engine, rows: Tensor, factors: Tensor) -> Tensor:
-    factors = torch.cat([factors, factors.new_ones(1)])
-    scales = rows.new_tensor(engine.sizes) * factors[engine.places.tolist()]
+    # What depends on the weights alone is tiny, so a GPU would only add the cost of launching it.
+    factors = torch.cat([factors.double(), torch.ones(1)])
+    scales = factors.new_tensor(engine.sizes) * factors[engine.places.tolist()]
     simulate = partial(_simulate, engine.schedule, engine.n_outputs)
-    # The terms leave out those that vanish in float32.
-    if engine.terms is None or rows.dtype == torch.float64:
+    if engine.terms is None:
         return _in_parts(simulate, rows, scales, 1 + engine.cost // 4)
-    with torch.autocast(rows.device.type, enabled=False):
-        table = simulate(rows.new_tensor(engine.terms.probes), scales)
-        table = table @ rows.new_tensor(engine.terms.from_probes)
-    rows = rows * rows.new_tensor(engine.terms.rates)[:, None]
+    table = simulate(torch.from_numpy(engine.terms.probes), scales)
+    table = _like(rows, table @ torch.from_numpy(engine.terms.from_probes))
+    rows = rows * rows.new_tensor(engine.terms.exact_rates)[:, None]
     return _in_parts(_sum_terms, rows, table, table.numel() // 3 ** (len(rows) // 2))
+
+
+def _like(model: Tensor, value: Tensor) -> Tensor:
+    # In two steps: a device without float64 cannot convert the gradient on its way back.
+    return value.to(model.dtype).to(model.device)
 
 
 def _simulate(schedule: Schedule, n_outputs: int, rows: Tensor, scales: Tensor) -> Tensor:
     """Follow the state-vector kernel. A matrix [[a, -b*], [b, a*]] is held as (a, b)."""
+    values = torch.view_as_complex(rows.new_tensor(schedule.values))[:, None]
     matrices: list[tuple[Tensor, Tensor]] = []
-    for (kind, i, j), half in zip(schedule.nodes.tolist(), scales * (torch.pi / 2), strict=True):
-        if kind == PRODUCT:
-            (a, b), (c, d) = matrices[i], matrices[j]
-            matrices.append((a * c - b.conj() * d, b * c + a.conj() * d))
-        else:
-            half = half * rows[i] if i >= 0 else half
-            cos, sin = half.cos() + 0j, half.sin() + 0j
-            b = (-1j, 1, 0)[kind] * sin
-            matrices.append((cos - 1j * sin if kind == 2 else cos, b))
+
+    def compose(nodes: slice, halves: Tensor) -> None:
+        for (kind, i, j), half in zip(schedule.nodes[nodes].tolist(), halves[nodes], strict=True):
+            if kind == PRODUCT:
+                (a, b), (c, d) = matrices[i], matrices[j]
+                matrices.append((a * c - b.conj() * d, b * c + a.conj() * d))
+            else:
+                half = half * rows[i] if i >= 0 else half
+                cos, sin = half.cos() + 0j, half.sin() + 0j
+                matrices.append((cos - 1j * sin if kind == 2 else cos, (-1j, 1, 0)[kind] * sin))
+
+    halves = scales * (torch.pi / 2)
+    compose(slice(schedule.n_steady), halves)  # in float64, on the CPU
+    matrices[:] = [(_like(values, a), _like(values, b)) for a, b in matrices]
+    compose(slice(schedule.n_steady, None), halves := _like(rows, halves))
     pairs, entries = (
         torch.from_numpy(table.T.astype(int)).to(rows.device)
         for table in (schedule.pairs, schedule.entries)
     )
-    values = torch.view_as_complex(rows.new_tensor(schedule.values))[:, None]
-    zero = rows.new_zeros(rows.shape[1]) + 0 * (rows.sum(dim=0) + scales.sum())  # has a gradient
+    zero = rows.new_zeros(rows.shape[1]) + 0 * (rows.sum(dim=0) + halves.sum())  # has a gradient
     out = [zero] * n_outputs
     for n_slots, first_gate, last_gate, first_read, last_read in schedule.cones.tolist():
         state = values.new_zeros(n_slots, rows.shape[1])

@@ -66,6 +66,7 @@ class Engine:
         """Return the flat weights, followed by the other formulas in them alone."""
         if not self._formulas:
             return weights
+        weights = weights if xp is np else weights.double()
         more = formulas.evaluate(self.nodes, self._formulas, (), weights, xp)
         return xp.concatenate([weights, xp.stack(more)])
 
@@ -175,7 +176,8 @@ class Terms:
 
     def __init__(self, engine: Engine, rates: Sequence[float]) -> None:
         n, angles = len(rates), np.array([0, 2, -2]) / 3  # evenly spaced, so rounding averages out
-        self.rates, self.schedule = np.array(rates, np.float32), engine.schedule
+        self.exact_rates, self.rates = rates, np.array(rates, np.float32)
+        self.schedule = engine.schedule
         self.probes = (np.array(list(product(angles, repeat=n))) / rates).T
         basis = np.array([np.ones(3), np.sin(np.pi * angles), np.cos(np.pi * angles)])
         inverses: list[Any] = [np.linalg.inv(basis)] * n

@@ -118,7 +118,9 @@ class Plan:
         if self._width() > MAX_CHECKED:
             agrees = tracing.trace(self.qnode.func, self.n_pixels, self._shapes).key == trace.key
         else:
-            agrees = self._agrees(lambda x: _at_points(engine, x, self._flat()), self.qnode, 1)
+            # PennyLane can take a sum's eigenvalues from an earlier sum with other wires.
+            by_terms = qml.transforms.split_to_single_terms(self.qnode)
+            agrees = self._agrees(lambda x: _at_points(engine, x, self._flat()), by_terms, 1)
         if not agrees:
             self.trace = None
             raise Unsupported("its trace does not give PennyLane's results")

@@ -62,6 +62,9 @@ def _compose(
             sin, cos = spread(np.sin(np.pi * half)), spread(np.cos(np.pi * half))
         else:
             sin, cos = sin_cos(load(pixels, a * PARTS + part) * half)
+            # The polynomials' error in length would add up from gate to gate.
+            excess = (sin * sin + (cos * cos - 1)) * 0.5
+            sin, cos = sin - sin * excess, cos - cos * excess
         _write(matrices, node, (cos, zero, zero, zero))
         store(matrices, 4 * node + 1 + kind, sin)
 

@@ -102,7 +102,7 @@ def engine(qnode):
     return Quanv2d(qnode, kernel_size=2).engine
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(60))
 def test_random_qnodes_agree_with_pennylane_in_values_and_gradients(seed):
     rng, _ = random.Random(seed), torch.manual_seed(seed)
     size, stride, padding = (
