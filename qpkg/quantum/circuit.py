@@ -8,6 +8,7 @@ import operator
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,14 @@ class Circuit:
     def __repr__(self) -> str:
         # The gates are the key: keep them out of logs and tracebacks.
         return f"<Circuit of {len(self.gates)} gates on {self.n_qubits} qubits>"
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        # Of numbers alone, so that it is still right in another process.
+        return hash((self.n_qubits, *((gate.wires, gate.parameters) for gate in self.gates)))
 
     @property
     def is_basic(self) -> bool:

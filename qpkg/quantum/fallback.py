@@ -121,13 +121,15 @@ def broadcast(qnode: Any, trace: Trace, weights: Any) -> Batch:
 
 def keeping_gradients(qnode: Any) -> Any:
     """Return the QNode, made to refuse a ``float`` that would silently cut a gradient."""
+    import torch
     from torch.overrides import TorchFunctionMode
 
     class Watch(TorchFunctionMode):
         def __torch_function__(
             self, func: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
-            if func.__name__ in ("__float__", "item") and args[0].requires_grad:
+            converts = func.__name__ in ("__float__", "item")
+            if converts and args[0].requires_grad and torch.is_grad_enabled():
                 raise ValueError(
                     "the QNode has no gradient, because it turns a tensor into a plain number: use "
                     "the functions of qml.math, or call it under torch.no_grad()"

@@ -4,7 +4,7 @@ import copy
 import json
 import math
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from qpkg.quantum.layer import window_of, with_circuit
 from qpkg.quantum.patches import Size
 
 QNODE_FORMAT = "qpkg.qnode"
+_with_angles = lru_cache(maxsize=32)(Circuit.with_angles)  # a frozen layer asks at every call
 
 
 class Quanv2d(nn.Module):
@@ -94,7 +95,7 @@ class Quanv2d(nn.Module):
         """The ``Circuit`` with its present angles."""
         if self.qnode is not None:
             raise AttributeError("this layer runs a QNode, not a Circuit")
-        return self._layout.with_angles(self.angles.tolist())
+        return _with_angles(self._layout, tuple(self.angles.tolist()))
 
     @property
     def qnode_weights(self) -> dict[str, Tensor]:

@@ -18,6 +18,7 @@ from qpkg.quantum.tiles import Walk
 MAX_QUBITS = 9
 MAX_PIXELS = 1024  # in a patch
 COPY_PATCHES = 2**16  # input of another type or layout is converted this many patches at a time
+_FLOAT = np.dtype(np.float32)
 _ONES = [np.ones(n, np.float32) for n in range(MAX_QUBITS + 1)]
 Size = int | tuple[int, int]
 
@@ -196,7 +197,7 @@ def flattened(
     images: np.ndarray, window: Window, pixels: tuple[int, ...] | None = None
 ) -> tuple[np.ndarray, Walk, np.ndarray]:
     """Return the first three arguments of a kernel that reads these ``pixels`` of each patch."""
-    images = np.ascontiguousarray(window.padded(images), np.float32)
+    images = np.ascontiguousarray(window.padded(images), _FLOAT)
     count, channels, height, width = images.shape
     flat = images.reshape(count, channels * height * width)
     flat.setflags(write=False)  # read-only: one compiled signature for every input
@@ -233,7 +234,7 @@ def share(
 
 def copies(images: np.ndarray, window: Window) -> int | None:
     """Return how many patches to convert at a time, or None if a kernel can read the images."""
-    ready = images.dtype == np.float32 and images.flags.c_contiguous and not any(window.padding)
+    ready = images.dtype == _FLOAT and images.flags.c_contiguous and not any(window.padding)
     return None if ready else COPY_PATCHES
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 
-from qpkg.quantum import fallback, patches, randomness, symbols, teams, tracing
+from qpkg.quantum import fallback, patches, randomness, teams, tracing
 from qpkg.quantum.engine import Engine
 from qpkg.quantum.formulas import Unsupported
 from qpkg.quantum.lowering import Lowering
@@ -87,10 +87,8 @@ class Plan:
             raise Unsupported(f"it takes {qnode.shots.total_shots} shots")
         if len(qnode.compile_pipeline):
             raise Unsupported("it has transforms")
-        # A transformed device is of a subclass, under the same name.
-        own = (
-            type(device).__module__.startswith("pennylane") and "<" not in type(device).__qualname__
-        )
+        kind = type(device)  # that of a transformed device is a local subclass, of the same name
+        own = kind.__module__.startswith("pennylane") and "<locals>" not in kind.__qualname__
         if device.name not in SIMULATORS or not own or getattr(device, "readout_err", None):
             raise Unsupported(f"its device, {device.name}, may add noise or transforms")
         key = trace.key, getattr(qnode.func, "__code__", None), device.wires
@@ -151,7 +149,7 @@ class Plan:
                 "the QNode is too wide for PennyLane's simulator, and cannot be compiled because "
                 f"{self.reason}"
             )
-        if tracked and self.reason == symbols.CONVERTS:
+        if self.trace is None and not isinstance(images, np.ndarray):
             qnode = fallback.keeping_gradients(qnode)
         with _lock:
             # PennyLane cannot shift the parameters of a batch, as gradients from shots need.
