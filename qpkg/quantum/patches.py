@@ -189,7 +189,7 @@ def _layout(
     _, height, width = shape
     channel, row, column = np.indices((shape[0], *window.kernel)).reshape(3, -1)
     offsets = ((channel * height + row) * width + column).astype(np.int64)
-    walk = *window.bare().grid(shape), window.stride[0] * width, window.stride[1]
+    walk = np.array([*window.bare().grid(shape), window.stride[0] * width, window.stride[1]])
     return walk, offsets if pixels is None else offsets[list(pixels)]
 
 

@@ -11,7 +11,7 @@ from qpkg.quantum.jit import LANES, helper, kernel
 
 TILE = 256
 PARTS = TILE // LANES
-Walk = tuple[int, int, int, int]
+Walk = np.ndarray  # Numba takes longer to receive a tuple
 f32, u64 = np.float32, np.uint64
 
 
@@ -36,7 +36,7 @@ def gather(
     images: np.ndarray, walk: Walk, offsets: np.ndarray, first: int, count: int, rows: np.ndarray
 ) -> None:
     """Copy ``count`` patches, from number ``first`` on, into one row a pixel."""
-    down, across, step_down, step = walk
+    down, across, step_down, step = walk[0], walk[1], walk[2], walk[3]
     line, column = first // across, first % across
     image, line, done = line // down, line % down, 0
     while done < count:
@@ -66,7 +66,7 @@ def add_back(
     images: np.ndarray, walk: Walk, offsets: np.ndarray, first: int, count: int, rows: np.ndarray
 ) -> None:
     """Add each row to the pixels that :func:`gather` took it from."""
-    down, across, step_down, step = walk
+    down, across, step_down, step = walk[0], walk[1], walk[2], walk[3]
     done = 0
     while done < count:
         line, column = (first + done) // across, (first + done) % across
