@@ -1,7 +1,7 @@
 """Hash all that some objects can reach: their data, their code, and whatever that code names.
 
-Comments, docstrings and unrelated functions do not count. A library counts by its name, and a
-package that is not ours or torch's by the file that defines the object too.
+Comments, docstrings and unrelated functions do not count. Code in a familiar library, or in
+``qpkg.quantum``, counts by its name, and other installed code by the file that defines it too.
 """
 
 import dis
@@ -21,13 +21,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import qpkg
+
 PLAIN = bool, int, float, complex, str, bytes, PurePath, range, slice, np.dtype, type(None)
 STATELESS = random.Random, io.IOBase, logging.Logger  # what they hold is not part of any result
 INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 FAMILIAR = {"qpkg", "torch", "numpy", "numba", "scipy", *sys.stdlib_module_names}
 # What PennyLane keeps of earlier calls, and the seed that it draws for a device.
 TRACES = {"_rng", "_prng_seed", "_init_args", "_tape", "_qfunc_output", "_state_cache", "tracker"}
-OF_THE_MACHINE = {"THREADS"}  # our results are the same with any number
+BOOKKEEPING = {"THREADS", "_LOADED"}  # globals of ours that no result depends on
 
 
 class Fingerprint(NamedTuple):
@@ -129,7 +131,7 @@ def _function(function: FunctionType) -> Iterator[Any]:
         co_consts=tuple(None if c is function.__doc__ else c for c in code.co_consts)
     )
     yield function.__defaults__, function.__kwdefaults__, dict(vars(function))
-    names = [name for name in _names(code) if not (ours and name in OF_THE_MACHINE)]
+    names = [name for name in _names(code) if not (ours and name in BOOKKEEPING)]
     reached = [function.__globals__[name] for name in names if name in function.__globals__]
     reached += [] if ours else _imported_inside(code, function.__globals__.get("__package__"))
     followed = set()
@@ -170,7 +172,9 @@ def _members(holder: Any) -> dict[str, Any]:
 @cache
 def _is_library(module: str) -> bool:
     if module == "__main__" or module.partition(".")[0] == "qpkg":
-        return False
+        return module.startswith(
+            "qpkg.quantum"
+        )  # its arithmetic is PennyLane's, however it is done
     file = getattr(sys.modules.get(module), "__file__", None)
     if not file:
         return module.partition(".")[0] in FAMILIAR
@@ -180,5 +184,5 @@ def _is_library(module: str) -> bool:
 def _edition(module: str) -> str:
     file = getattr(sys.modules.get(module), "__file__", None)
     if not file or module.partition(".")[0] in FAMILIAR:
-        return module
+        return module.partition(".")[0] + qpkg.__version__ * module.startswith("qpkg.")
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()

@@ -9,6 +9,7 @@ from .attacks.cloning import (
     run_backwards as run_backwards,
     terms as terms,
 )
+from .attacks.descent import clone_weights as clone_weights
 from .catalogue import check_name as check_name, protector as protector
 from .client import Remote as Remote
 from .evaluation import Evaluation as Evaluation
