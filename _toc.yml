@@ -39,6 +39,7 @@ parts:
       - file: book/manual/audit
       - file: book/manual/serving
       - file: book/manual/api
+      - file: book/manual/circuits
       - file: book/manual/formats
       - file: book/manual/benchmarks
       - file: book/manual/developing

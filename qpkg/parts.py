@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import qpkg
 from qpkg.quantum.circuit import Circuit
 
 _LOADED: dict[str, bytes] = {}  # each module's file, as it was when imported
@@ -44,3 +45,14 @@ def load(name: str) -> Any:
         return getattr(module, attribute)
     except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
         raise ValueError(f"cannot load {name}: {error}") from error
+
+
+def is_quantum(thing: Any) -> bool:
+    """Say whether a part is a ``Circuit`` or a QNode, without loading PennyLane to ask."""
+    return isinstance(thing, (Circuit, getattr(sys.modules.get("pennylane"), "QNode", ())))
+
+
+def as_layer(circuit: Any, *, wrap: bool = False) -> Any:
+    """Return the fixed layer of a ``Circuit``, or of a QNode that takes 2×2 patches."""
+    size = None if isinstance(circuit, Circuit) else 2
+    return qpkg.Quanv2d(circuit, False, kernel_size=size, wrap=wrap)

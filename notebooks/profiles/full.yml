@@ -43,6 +43,8 @@ profile:
   frame_size: 96
   n_circuits: 20
   n_pictures: 200
+  encodings: [one upload, two uploads, three uploads, products]
+  harmonics: [1, 2, 3]
   clone_clips: [1, 4, 16, 64, 256]
   # attacks, reidentification, defences and federated
   attack_epochs: 30

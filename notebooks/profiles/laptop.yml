@@ -36,6 +36,8 @@ profile:
   frame_size: 48
   n_circuits: 20
   n_pictures: 20
+  encodings: [one upload, two uploads, three uploads, products]
+  harmonics: [1, 2, 3]
   clone_clips: [1, 4, 16, 64]
   # attacks, reidentification, defences and federated
   attack_epochs: 10

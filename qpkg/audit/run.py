@@ -10,6 +10,7 @@ import qpkg
 from qpkg.audit.verdicts import FIGURES, MIN_TEST_SPEAKERS, Thresholds, can_verify, judge
 from qpkg.data.commands import labelled_clips
 from qpkg.data.corpus import TooFew
+from qpkg.parts import label
 from qpkg.privacy import refuting
 from qpkg.privacy.catalogue import check_name, protector
 from qpkg.privacy.evaluation import Evaluation, Score
@@ -46,7 +47,12 @@ def audit(
     """Train attackers on some speakers' protected clips, and score them on the others'."""
     check_name(name, epsilon=epsilon)
     record: dict[str, Any] = {"format": FORMAT, "version": VERSION, "qpkg": qpkg.__version__}
-    record |= {"protector": name, "data": data.resolve().name, "epochs": epochs, "seed": seed}
+    record |= {
+        "protector": label(name),
+        "data": data.resolve().name,
+        "epochs": epochs,
+        "seed": seed,
+    }
     record |= dict.fromkeys(
         [*FIGURES.values(), "epsilon_per_clip", "epsilon_measured", "rarest_leak", "stream"]
     )

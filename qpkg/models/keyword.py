@@ -63,15 +63,15 @@ def front_end(name: str, seed: int, *, wrap: bool = False) -> nn.Module:
     """Build a front end by its name. ``wrap`` lets unscaled spectrograms into a circuit."""
     from torch import nn
 
-    layer = partial(qpkg.Quanv2d, wrap=wrap)
     if not parts.is_own(name):
-        return FRONT_ENDS[name](seed, layer) if name else nn.Identity()
+        return FRONT_ENDS[name](seed, partial(qpkg.Quanv2d, wrap=wrap)) if name else nn.Identity()
     made: Any = parts.load(name)
-    if not isinstance(made, Circuit | nn.Module):
+    if not parts.is_quantum(made) and not isinstance(made, nn.Module):
         made = made(seed)
-    if not isinstance(made, Circuit | nn.Module):
+    made = parts.as_layer(made, wrap=wrap) if parts.is_quantum(made) else copy.deepcopy(made)
+    if not isinstance(made, nn.Module):
         raise ValueError(f"{name}(seed) must return a torch module, not {type(made).__name__}")
-    return layer(made) if isinstance(made, Circuit) else copy.deepcopy(made)
+    return made
 
 
 def keyword_spotter(

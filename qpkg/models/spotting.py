@@ -1,5 +1,6 @@
 """Train and test keyword spotters, the same way in every chapter."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,13 +8,27 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import nn
 
 from qpkg.data.corpus import Corpus, speaker_folds
 from qpkg.data.examples import Arrays, resplit
 from qpkg.models.keyword import keyword_spotter
+from qpkg.parts import is_own
+from qpkg.training.features import features_once, is_fixed_qnode
 from qpkg.training.loop import Run, fit
 from qpkg.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class _OnFeatures(Run):
+    """A whole model, whose back end was trained and is tested on features made beforehand."""
+
+    back: Run
+    test: Arrays
+
+    def guesses(self, examples: object) -> np.ndarray:
+        return self.back.guesses(self.test)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +69,15 @@ class Spotting:
         )
 
     def train(self, name: str, seed: int, front: Callable[[int], nn.Module] | None = None) -> Run:
-        build = partial(self.build, name, seed, front)
-        return fit(build, self.splits, self.recipe, seed=seed, cache=self.cache, name=name)
+        """Train a model. A fixed QNode runs once, so augmentation then acts on its features."""
+        build, (first, _, back) = partial(self.build, name, seed, front), name.rpartition("+")
+        torch.manual_seed(seed)
+        if not is_own(first) or not is_fixed_qnode(layer := build().front):
+            return fit(build, self.splits, self.recipe, seed=seed, cache=self.cache, name=name)
+        once = self.through(partial(features_once, layer, cache=self.cache))
+        run = once.train(back, seed)
+        whole = nn.Sequential(OrderedDict(front=layer, back=run.model.get_submodule("back"))).eval()
+        return _OnFeatures(whole, run.history, None, run, once.splits["test"])
 
     def answers(self, run: Run) -> pd.DataFrame:
         """Return each test clip's ``speaker`` as a number, its ``word``, and the ``guess``."""

@@ -20,6 +20,7 @@ from qpkg.privacy.metrics.ssim import ssim
 from qpkg.privacy.narrowing import narrowed
 from qpkg.privacy.protectors.base import Protector
 from qpkg.statistics import speaker_interval, wilson_interval
+from qpkg.training.features import features_once, is_fixed_qnode
 
 Released = dict[str, np.ndarray]
 MEASURES = "accuracy", "eer", "ssim"
@@ -69,6 +70,12 @@ class Evaluation:
         """Protect every clip once."""
         if type(protector) is Protector:
             return {split: self.splits[split].inputs[:, :, None] for split in splits}
+        layer = getattr(protector, "layer", None)
+        if is_fixed_qnode(layer):
+            clips = {split: self.splits[split].inputs for split in splits}
+            frames = {split: x.reshape(-1, 1, *x.shape[2:]) for split, x in clips.items()}
+            found = {s: features_once(layer, x, self.learner.cache) for s, x in frames.items()}
+            return {s: z.reshape(*clips[s].shape[:2], *z.shape[1:]) for s, z in found.items()}
         release = narrowed(
             protector.release, self.splits["train"].inputs, count=len(self.corpus.clips)
         )

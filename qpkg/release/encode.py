@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from qpkg import data, privacy
+from qpkg import data, parts, privacy
 from qpkg.data import clips
 from qpkg.data.decoding.media import media_files
 from qpkg.files import sole_writer
@@ -60,7 +60,11 @@ def encode(
             if (used := secret.header[setting]) != value:
                 raise ValueError(f"{key} was made with {setting} {used}, not {value}")
         made = secret.protector()
-        about = {"key_id": secret.header["key_id"], "protector": name, "stream": stream}
+        about = {
+            "key_id": secret.header["key_id"],
+            "protector": parts.label(name),
+            "stream": stream,
+        }
         about["epsilon_per_clip"] = made.epsilon_per_clip(SHAPES[stream])
         if not manifest and about["epsilon_per_clip"] is not None:
             _check_unspent(secret, out, files)
@@ -121,10 +125,10 @@ def _public_clips(stream: str) -> np.ndarray:
 def _fill(
     release: Release, made: Protector, files: dict[str, Path], *, loudest: bool
 ) -> tuple[int, int]:
-    parts, out = release.parts.values(), release.folder
-    if any(part.get("loudest", loudest) != loudest for part in parts):
+    earlier, out = release.parts.values(), release.folder
+    if any(part.get("loudest", loudest) != loudest for part in earlier):
         raise ValueError(f"{out} was begun {'without' if loudest else 'with'} --loudest")
-    done = {name: digest for part in parts for name, digest in part["files"].items()}
+    done = {name: digest for part in earlier for name, digest in part["files"].items()}
     for name, digest in done.items():
         if name not in files or _digest(files[name]) != digest:
             raise ValueError(f"{out} holds features of {name}, which has since changed or gone")

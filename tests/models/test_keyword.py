@@ -1,8 +1,13 @@
 import pytest
 import torch
 
+from qpkg import Quanv2d
+from qpkg.data import Arrays, spectrograms, speech_commands
+from qpkg.models import Spotting
 from qpkg.models.augment import Augment
 from qpkg.models.keyword import BACK_ENDS, FRONT_ENDS, keyword_spotter
+from qpkg.privacy import Evaluation, Learner, protector
+from qpkg.training import Recipe
 
 
 @pytest.mark.parametrize("back", BACK_ENDS)
@@ -35,3 +40,28 @@ def test_augmentation_stays_in_range_and_stops_outside_training():
     distorted = Augment()(x)
     assert not distorted.equal(x) and x.min() <= distorted.min() and distorted.max() <= x.max()
     assert Augment().eval()(x) is x
+
+
+@pytest.mark.parametrize("shots", [None, 50])
+def test_a_fixed_qnode_runs_once_as_a_front_end_and_as_a_protector(shots, tmp_path, monkeypatch):
+    (tmp_path / f"patch_{shots}.py").write_text(
+        f"""import pennylane as qml
+@qml.qnode(qml.device("default.qubit"), shots={shots})
+def circuit(inputs):
+    qml.RY(3 * inputs[..., 0] * inputs[..., 3], 0)
+    return [qml.expval(qml.Z(0))]
+"""
+    )
+    monkeypatch.chdir(tmp_path)
+    corpus, splits = spectrograms(speech_commands())
+    splits = {s: Arrays(x.inputs[..., :10:2, 40:48].copy(), x.targets) for s, x in splits.items()}
+    name, clips, forward = f"patch_{shots}:circuit", [], Quanv2d.forward
+    monkeypatch.setattr(
+        Quanv2d, "forward", lambda self, x: clips.append(len(x)) or forward(self, x)
+    )
+    trial = Spotting(corpus, splits, Recipe(3), tmp_path)
+    first, again = (trial.answers(trial.train(f"{name}+resnet", 0)) for _ in range(2))
+    released = Evaluation(corpus, splits, Learner(tmp_path)).release(protector(name, None))
+    assert first.equals(again) and released["test"].shape == (80, 1, 1, 2, 4)
+    # What PennyLane has to run is kept, and what is compiled is made again for each of the three.
+    assert sum(count for count in clips if count > 2) == 400 * (1 if shots else 3)

@@ -11,15 +11,14 @@ from torch import Tensor
 from qpkg import parts
 from qpkg.privacy.protectors.base import Protector
 from qpkg.privacy.protectors.quantum import Quanvolution
-from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.module import Quanv2d
 
 
 def own_protector(name: str) -> Protector:
     """Load a circuit's file, or ``module:name`` of a circuit, a layer or a function of one clip."""
     found = parts.load(name)
-    if isinstance(found, Circuit | Quanv2d):
-        return Quanvolution(found)
+    if parts.is_quantum(found) or isinstance(found, Quanv2d):
+        return Quanvolution(parts.as_layer(found) if parts.is_quantum(found) else found)
     if not callable(found):
         raise ValueError(f"{name} is a {type(found).__name__}, not a function of one clip")
     return Function(name, found)
