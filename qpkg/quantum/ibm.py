@@ -11,8 +11,8 @@ from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_reado
 from qiskit_ibm_runtime.fake_provider import FakeMelbourneV2, FakeVigoV2
 
 from qpkg.quantum.circuit import Circuit
-from qpkg.quantum.compiling import FROM_PROBES, PROBES, Process, Step
 from qpkg.quantum.noise import IBM_LAYOUTS
+from qpkg.quantum.transfer import FROM_PROBES, PROBES, Process, Step
 
 _SAME = "RX RY RZ S T SX CY CZ CH SWAP CRX CRY CRZ CCZ CSWAP Barrier"
 IN_QISKIT = {name: name.lower() for name in _SAME.split()} | {

@@ -8,7 +8,7 @@ import numpy as np
 
 from qpkg.quantum import patches
 from qpkg.quantum.circuit import Circuit
-from qpkg.quantum.compiled import compiled
+from qpkg.quantum.forms import compiled
 from qpkg.quantum.noise import Noise
 from qpkg.quantum.patches import Size, Window
 from qpkg.quantum.sampling import sample

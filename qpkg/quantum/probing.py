@@ -8,8 +8,8 @@ import numpy as np
 import pennylane as qml
 
 from qpkg.quantum.circuit import Circuit
-from qpkg.quantum.compiling import FROM_PROBES, PROBES, outcome_bits
 from qpkg.quantum.gates import PART
+from qpkg.quantum.transfer import FROM_PROBES, PROBES, outcome_bits
 
 
 class ProbedDevice:

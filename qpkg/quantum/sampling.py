@@ -4,9 +4,9 @@ import operator
 
 import numpy as np
 
-from qpkg.quantum.compiled import Compiled
-from qpkg.quantum.compiling import outcome_bits
+from qpkg.quantum.forms import Compiled
 from qpkg.quantum.patches import Window
+from qpkg.quantum.transfer import outcome_bits
 from qpkg.threads import in_threads
 
 OUTCOMES_HELD = 2**18  # by each thread; fixed, so that a seed gives one result on any machine

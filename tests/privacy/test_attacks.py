@@ -11,7 +11,7 @@ from qpkg.privacy.attacks.cloning import check_circuit, clone, run_backwards
 from qpkg.privacy.metrics.eer import Trials, match
 from qpkg.privacy.metrics.ssim import ssim
 from qpkg.privacy.narrowing import narrowed
-from qpkg.quantum.compiled import compiled
+from qpkg.quantum.forms import compiled
 
 FACE = photograph(96)
 MEL = mel_spectrogram(load_clip(SAMPLE / "stop/piper-john_nohash_0.flac", snr_db=40))

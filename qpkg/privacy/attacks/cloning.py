@@ -6,10 +6,10 @@ import numpy as np
 from skimage.transform import resize
 
 from qpkg.quantum.circuit import Circuit
-from qpkg.quantum.compiled import compiled
-from qpkg.quantum.compiling import Process
+from qpkg.quantum.forms import compiled
 from qpkg.quantum.layer import quanvolve
 from qpkg.quantum.patches import from_channels, kernel_size, to_channels
+from qpkg.quantum.transfer import Process
 
 PAIRS_AT_ONCE = 2**14
 MAX_HARMONICS = 3  # 2,401 terms; one more would take minutes and gigabytes

@@ -13,7 +13,7 @@ from qpkg.privacy.attacks import descent
 from qpkg.privacy.attacks.neighbours import choose
 from qpkg.privacy.attacks.solver import Solver
 from qpkg.quantum.circuit import Circuit
-from qpkg.quantum.compiled import compiled
+from qpkg.quantum.forms import compiled
 from qpkg.quantum.layer import window_of
 from qpkg.quantum.noise import Noise
 from qpkg.quantum.patches import Size, Window, from_channels, to_channels

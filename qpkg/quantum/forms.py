@@ -8,9 +8,9 @@ import numpy as np
 
 from qpkg.quantum import patches
 from qpkg.quantum.circuit import Circuit
-from qpkg.quantum.compiling import Process
 from qpkg.quantum.noise import Noise
 from qpkg.quantum.program import Program, assemble
+from qpkg.quantum.transfer import Process
 
 if TYPE_CHECKING:
     from qpkg.quantum.probing import ProbedDevice
