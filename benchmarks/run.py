@@ -15,12 +15,13 @@ from pathlib import Path
 import deployment
 import librosa
 import numpy as np
+import qnodes
 import torch
 from qiskit_aer import AerSimulator
 from skimage import metrics
-from timing import BATCHES, RNG, Row, pennylane_rate, qnode, rate, write
+from timing import RNG, Row, pennylane_rate, rate, write
 
-from qpkg import Circuit, Noise, Quanv2d, iisr, invert, load_audio, quanvolve
+from qpkg import Circuit, Noise, iisr, invert, load_audio, quanvolve
 from qpkg.data.audiovisual import talkers
 from qpkg.data.cache import cached
 from qpkg.data.commands import SAMPLE, spectrograms, speech_commands
@@ -55,25 +56,6 @@ def layer() -> Iterator[Row]:
             yield task, ours, "PennyLane", pennylane_rate(circuit, patches)
             if name == "2×2, one layer":
                 yield task, ours, "x.copy()", rate(x.copy, patches)
-
-
-def gradients() -> Iterator[Row]:
-    def through_pennylane(circuit: Circuit, pixels: torch.Tensor, angles: torch.Tensor) -> None:
-        torch.stack(list(qnode(circuit)(pixels, angles))).sum().backward()
-
-    def through_qpkg(module: Quanv2d, x: torch.Tensor) -> None:
-        module(x).sum().backward()
-
-    for name, depth, clips in ("one layer", 1, 32), ("depth 7", 7, 32), ("one layer", 1, 1):
-        circuit, patches = Circuit.random(depth=depth, seed=3), clips * 30 * 63
-        angles = torch.tensor(circuit.angles, requires_grad=True)
-        x = torch.rand(clips, 1, 60, 126, requires_grad=True)
-        ours = rate(partial(through_qpkg, Quanv2d(circuit, trainable=True), x), patches)
-        batches = [torch.rand(4, min(n, patches), requires_grad=True) for n in BATCHES[4]]
-        theirs = max(
-            rate(partial(through_pennylane, circuit, b, angles), b.shape[1]) for b in batches
-        )
-        yield f"Quanv2d forward and backward, {name}: batch of {clips}", ours, "torch QNode", theirs
 
 
 def device_noise() -> Iterator[Row]:
@@ -141,6 +123,6 @@ def mouth_clips() -> Iterator[Row]:
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]) if sys.argv[1:] else SAMPLE
-    groups = [layer(), gradients(), device_noise(), features(), mouth_clips(), attacks()]
-    groups += [deployment.commands(folder), deployment.client(folder)]
+    groups = [layer(), device_noise(), features(), mouth_clips(), attacks()]
+    groups += [deployment.commands(folder), deployment.client(folder), qnodes.rows()]
     write((row for group in groups for row in group), sys.argv[2] if sys.argv[2:] else TABLE)

@@ -50,6 +50,7 @@ def gallery(rows: Sequence[Mapping[str, np.ndarray]], figure: Figure, **style: A
 def circuit(gates: Circuit, ax: Axes) -> None:
     """Draw the encoding, the gates and the measurement."""
     box: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8}
+    gates = gates.decomposed()  # into rotations and CNOTs
     end = len(gates.gates) + 1
     for wire in range(gates.n_qubits):
         ax.plot([0, end], [wire, wire], color="0.3", linewidth=1)

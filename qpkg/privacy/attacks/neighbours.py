@@ -57,7 +57,9 @@ def choose(patches: np.ndarray, misfits: np.ndarray, down: float, across: float)
     for r, c in np.ndindex(rows, columns):
         for a in range(counts[r, c]):
             beliefs[a] = costs[r, c, a] + messages[r, c, :, a].sum()
-        chosen[r, c] = kept[r, c, beliefs[: counts[r, c]].argmin()]
+        best = beliefs[: counts[r, c]].argmin()
+        for i, j in np.ndindex(k, k):  # assigning a slice would take seconds to compile
+            chosen[r, c, i, j] = kept[r, c, best, i, j]
     return chosen
 
 
