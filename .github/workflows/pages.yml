@@ -11,12 +11,12 @@ jobs:
   build:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: make book
-      - uses: actions/upload-pages-artifact@v3
+      - run: make book TORCH_INDEX=https://download.pytorch.org/whl/cpu
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
   deploy:
@@ -30,4 +30,4 @@ jobs:
       url: ${{ steps.deployment.outputs.page_url }}
     steps:
       - id: deployment
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from IPython.display import HTML, Markdown, display
 
+import qpkg
 from qpkg.results import Results
 from qpkg.running import Study
 from qpkg.statistics import Estimate
@@ -66,7 +67,11 @@ def whose(results: Results) -> HTML:
     ]
     if (folds := record["settings"].get("folds", 1)) > 1:
         sizes.append(f"These are split anew in {folds} folds, so that every speaker is tested once")
-    made = record.get("code", {}).get("commit") or f"version {record['versions']['qpkg']}"
+    if (version := record["versions"]["qpkg"]) != qpkg.__version__:
+        sizes.append(
+            f"Measured with qpkg {escape(version)}, so a run with this version will differ"
+        )
+    made = record.get("code", {}).get("commit") or version
     settings = "\n".join(f"{name} = {value!r}" for name, value in record["settings"].items())
     return HTML(
         f'<div class="whose"><p><strong>{owner}</strong>, on {escape(record["data"])}.</p>'
