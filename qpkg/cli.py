@@ -224,6 +224,19 @@ def encode(
 
 
 @app.command()
+def decode(
+    features: Annotated[Path, typer.Argument(help="A folder that encode wrote.")],
+    out: Annotated[Path, typer.Option(help="A new folder.")],
+    key: Annotated[Path | None, typer.Option(help="The release's key file.")] = None,
+) -> None:
+    """Read a word code's words and counts or, with the key, turn a layer's features back."""
+    from qpkg.release.decode import decode
+
+    written = decode(features, out, key=key)
+    print(*written[:10], *([f"and {len(written) - 10} more"] if written[10:] else []), sep="\n")
+
+
+@app.command()
 def serve(
     key: Annotated[Path | None, typer.Option(help="A circuit file; made if missing.")] = None,
     host: str = "127.0.0.1",

@@ -1,4 +1,4 @@
-"""Pictures and sound as data addresses, for pages that need no other file."""
+"""Pictures and sound as bytes, and as data addresses for pages that need no other file."""
 
 import base64
 import wave
@@ -14,17 +14,25 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def picture_uri(picture: np.ndarray) -> str:
-    """Encode grey levels in [0, 1] as PNG."""
+def png(picture: np.ndarray) -> bytes:
+    """Encode grey levels in [0, 1]."""
     file = BytesIO()
     Image.fromarray(np.rint(255 * picture.clip(0, 1)).astype(np.uint8)).save(file, "png")
-    return data_uri(file.getvalue(), "image/png")
+    return file.getvalue()
 
 
-def sound_uri(samples: np.ndarray) -> str:
-    """Encode samples in [-1, 1] as WAV."""
+def wav(samples: np.ndarray) -> bytes:
+    """Encode samples in [-1, 1]."""
     file = BytesIO()
     with wave.open(file, "wb") as sound:
         sound.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
         sound.writeframes(np.rint(32767 * samples.clip(-1, 1)).astype(np.int16).tobytes())
-    return data_uri(file.getvalue(), "audio/wav")
+    return file.getvalue()
+
+
+def picture_uri(picture: np.ndarray) -> str:
+    return data_uri(png(picture), "image/png")
+
+
+def sound_uri(samples: np.ndarray) -> str:
+    return data_uri(wav(samples), "audio/wav")

@@ -32,16 +32,9 @@ class Results:
     def of(
         cls, chapter: str, record: dict[str, Any], tables: Mapping[str, pd.DataFrame]
     ) -> "Results":
-        files, texts = {}, {}
-        for part, table in tables.items():
-            table = table.assign(data=record["data"])
-            texts[part] = [
-                name for name in table if pd.api.types.infer_dtype(table[name]) == "string"
-            ]
-            escaped = {n: table[n].str.replace(FORMULA, "'", regex=True) for n in texts[part]}
-            files[part] = table.assign(**escaped).to_csv(
-                index=False, float_format="%.6g", lineterminator="\n"
-            )
+        named = {part: table.assign(data=record["data"]) for part, table in tables.items()}
+        files = {part: as_csv(table) for part, table in named.items()}
+        texts = {part: _text_columns(table) for part, table in named.items()}
         return cls(
             chapter, {"format": FORMAT, "version": VERSION, **record, "tables": texts}, files
         )
@@ -90,6 +83,18 @@ class Results:
                     partial.write_text(json.dumps(between))
             for part in set(before) - self.files.keys():
                 (folder / _file(self.chapter, part)).unlink(missing_ok=True)
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """Write a table so that no spreadsheet takes its text for a formula."""
+    escaped = {n: table[n].str.replace(FORMULA, "'", regex=True) for n in _text_columns(table)}
+    return str(
+        table.assign(**escaped).to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    )
+
+
+def _text_columns(table: pd.DataFrame) -> list[str]:
+    return [name for name in table if pd.api.types.infer_dtype(table[name]) == "string"]
 
 
 def _file(chapter: str, part: str) -> str:

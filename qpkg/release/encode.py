@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from qpkg import data, parts, privacy
+from qpkg import data, parts, privacy, training
 from qpkg.data import clips
 from qpkg.data.decoding.media import media_files
 from qpkg.files import sole_writer
@@ -52,7 +52,8 @@ def encode(
         if manifest and not key.exists():
             raise ValueError(f"{out} was begun with a key that is not at {key}: give it with --key")
         if not key.exists():
-            Key.create(key, _new_protector(name, stream, train, epsilon), **settings)
+            made, code = _new_protector(name, stream, train, epsilon)
+            Key.create(key, made, **settings, **code)
         secret = Key.load(key)
         if manifest and manifest["key_id"] != secret.header["key_id"]:
             raise ValueError(f"{out} was begun with another key than {key}")
@@ -66,6 +67,7 @@ def encode(
             "stream": stream,
         }
         about["epsilon_per_clip"] = made.epsilon_per_clip(SHAPES[stream])
+        about |= {"code": secret.header["code"]} if "code" in secret.header else {}
         if not manifest and about["epsilon_per_clip"] is not None:
             _check_unspent(secret, out, files)
         return _fill(Release(out, secret, about), made, files, loudest=loudest)
@@ -101,17 +103,30 @@ def _check_unspent(secret: Key, out: Path, files: dict[str, Path]) -> None:
         )
 
 
-def _new_protector(name: str, stream: str, train: Path | None, epsilon: float | None) -> Protector:
-    """Train or calibrate on other clips than those to be released, which ε would not cover."""
+def _new_protector(
+    name: str, stream: str, train: Path | None, epsilon: float | None
+) -> tuple[Protector, dict[str, Any]]:
+    """Train or calibrate on other clips than those to be released, which ε would not cover.
+
+    Also returns what a recipient needs to read a word code.
+    """
     if train is None:
         if name in LEARNED:
             raise ValueError(f"{name} must be trained: give --train a folder of WORD/clip files")
         calibrated = name.startswith("dct")
-        return protector(name, _public_clips(stream) if calibrated else np.zeros((1, 1, 2, 2)))
-    lessons = privacy.Evaluation(
-        *data.labelled_clips(train, stream=stream), privacy.Learner()
-    ).lessons
-    return protector(name, lessons.splits["train"].inputs, lessons=lessons, epsilon=epsilon)
+        return protector(name, _public_clips(stream) if calibrated else np.zeros((1, 1, 2, 2))), {}
+    trial = privacy.Evaluation(*data.labelled_clips(train, stream=stream), privacy.Learner())
+    made: Any = protector(
+        name, trial.splits["train"].inputs, lessons=trial.lessons, epsilon=epsilon
+    )
+    if name != "certified":
+        return made, {}
+    test, words = trial.splits["test"], trial.corpus.words
+    confusions = np.zeros((len(words), len(words)), int)
+    np.add.at(confusions, (test.targets, training.predict(made.encoder, test).astype(int)), 1)
+    confusions[np.diag(confusions.sum(axis=1) == 0)] = 1  # a word that no test speaker says
+    code = {"words": words, "codes": made.codes, "p": made.p, "confusions": confusions.tolist()}
+    return made, {"code": code | {"bits": "least significant first; 1.0 is 0, and -1.0 is 1"}}
 
 
 def _public_clips(stream: str) -> np.ndarray:

@@ -11,12 +11,14 @@ import shutil
 import zipfile
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qpkg.files import replacing
-from qpkg.release.keys import Key
+
+if TYPE_CHECKING:
+    from qpkg.release.keys import Key
 
 FORMAT, VERSION = "qpkg.features", 1
 MANIFEST = "manifest.json"
@@ -38,7 +40,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 class Release:
     """Opens ``folder``, or starts it with the facts in ``about``. The caller holds both locks."""
 
-    def __init__(self, folder: Path, key: Key, about: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, key: "Key", about: dict[str, Any]) -> None:
         self.folder, self.key = folder, key
         self.waiting = key.path.with_name(f".{key.path.name}.waiting")
         new = {"format": FORMAT, "version": VERSION, "release": secrets.token_hex(8), **about}

@@ -13,6 +13,7 @@ from qpkg import Circuit, Quanv2d, quanvolve
 from qpkg.audit import report
 from qpkg.data.cache import read_frames, read_wave
 from qpkg.data.commands import SAMPLE
+from qpkg.release.decode import decode
 from qpkg.release.encode import encode
 from qpkg.results import provenance, recorded
 from qpkg.running.parameters import book_tool
@@ -88,3 +89,11 @@ def test_results_open_whole(part, stored):
     plain = pd.read_csv(stored / "results" / (f"kws-{part}.csv" if part else "kws.csv"))
     pd.testing.assert_frame_equal(recorded("kws", part, folder=stored / "results"), plain)
     assert provenance("kws", folder=stored / "results")["settings"]["recipe"]["epochs"] == 2
+
+
+def test_releases_decode(stored):
+    decode(stored / "certified", stored / "words", key=stored / "certified.key.jsonl")
+    words = pd.read_csv(stored / "words/words.csv").set_index("file")["word"]
+    assert words.to_dict() == {"no.flac": "word 0", "yes.flac": "word 1"}
+    sounds = decode(stored / "quanv", stored / "back", key=stored / "quanv.key.jsonl")
+    assert sorted(path.name for path in sounds) == ["no.wav", "yes.wav"]

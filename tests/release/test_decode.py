@@ -1,0 +1,95 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+from PIL import Image
+
+from qpkg import load_audio
+from qpkg.data import SAMPLE, load_clip, mel_spectrogram, photograph
+from qpkg.privacy.counts import channel, corrected_counts
+from qpkg.release.decode import decode
+from qpkg.release.encode import encode
+
+
+def test_a_recipient_reads_words_and_counts_without_the_key(tmp_path, command):
+    for word, spoken in {"no": "no", "=yes": "yes", "stop": "stop"}.items():
+        for n, clip in enumerate(sorted((SAMPLE / spoken).iterdir())):
+            folder = tmp_path / ("in" if n % 4 == 0 and word != "stop" else "train") / word
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(clip, folder)
+    encode(tmp_path / "in", "certified", tmp_path / "out", train=tmp_path / "train", loudest=True)
+    key = (tmp_path / "out.key.jsonl").rename(tmp_path / "elsewhere")
+    assert command("decode", tmp_path / "out", "--out", tmp_path / "read").returncode == 0
+    words, counts = (pd.read_csv(tmp_path / f"read/{name}.csv") for name in ("words", "counts"))
+    assert len(words) == 20 and "file" not in words
+    assert list(counts["word"]) == ["'=yes", "no", "stop"]
+    np.testing.assert_allclose(counts["count"], [10, 10, 0], atol=5)
+    decode(tmp_path / "out", tmp_path / "own", key=key)
+    own = pd.read_csv(tmp_path / "own/words.csv")
+    assert (
+        np.mean(own["word"].str.lstrip("'") == own["file"].str.lstrip("'").str.split("/").str[0])
+        > 0.75
+    )
+
+
+def test_the_key_brings_each_recording_back(tmp_path):
+    words = [
+        load_clip(SAMPLE / f"{word}/piper-john_nohash_0.flac", snr_db=40)
+        for word in ("yes", "stop")
+    ]
+    (tmp_path / "in/deep").mkdir(parents=True)
+    for name, wave in {
+        "deep/two.flac": np.hstack(words),
+        "a.wav": words[0],
+        "a.flac": words[1],
+    }.items():
+        soundfile.write(tmp_path / "in" / name, wave, 16_000)
+    encode(tmp_path / "in", "quanv", tmp_path / "out")
+    written = decode(tmp_path / "out", tmp_path / "back", key=tmp_path / "out.key.jsonl")
+    assert {path.name for path in written} == {"two.wav", "a.wav.wav", "a.flac.wav"}
+    heard = mel_spectrogram(load_audio(tmp_path / "back/deep/two.wav").reshape(2, 16_000))
+    likeness = np.corrcoef(heard.reshape(2, -1), mel_spectrogram(np.stack(words)).reshape(2, -1))
+    assert (likeness[:2, 2:].argmax(axis=1) == [0, 1]).all() and likeness[
+        :2, 2:
+    ].diagonal().min() > 0.6
+
+
+def test_a_video_comes_back_as_frames(tmp_path, write_video):
+    face = photograph(48)
+    encode(write_video(tmp_path / "me.mp4", np.uint8([255 * face] * 25)), "quanv", tmp_path / "out")
+    (folder,) = decode(tmp_path / "out", tmp_path / "back", key=tmp_path / "out.key.jsonl")
+    frames = [np.asarray(Image.open(path)) for path in folder.iterdir()]
+    assert len(frames) == 25 and np.corrcoef(frames[0].ravel(), face.ravel())[0, 1] > 0.6
+
+
+def test_what_cannot_be_decoded_is_refused_and_nothing_is_overwritten(tmp_path):
+    shutil.copytree(SAMPLE / "up", tmp_path / "in", ignore=lambda folder, names: sorted(names)[2:])
+    for name in "quanv", "noise":
+        encode(tmp_path / "in", name, tmp_path / name)
+    for release, out, key, message in [
+        ("quanv", "new", None, "give its --key"),
+        ("quanv", "new", "noise", "not the key"),
+        ("noise", "new", "noise", "no key undoes"),
+        ("quanv", "in", "quanv", "in use"),
+        ("quanv", "quanv/back", "quanv", "would be released"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            decode(tmp_path / release, tmp_path / out, key=key and tmp_path / f"{key}.key.jsonl")
+    assert not (tmp_path / "new").exists()
+    assert "code" not in json.loads((tmp_path / "quanv/manifest.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("p", "people", "known"), [(0.005, 300, 40), (0.6, 2000, 100), (0.3, 10**5, 400)]
+)
+def test_the_counts_intervals_cover_at_their_stated_rate(p, people, known, rng):
+    hearing = 0.9 * np.eye(5) + 0.1 * rng.dirichlet(np.ones(5), 5)
+    said, covered = (people * np.array([0.5, 0.25, 0.15, 0.08, 0.02])).astype(int), []
+    for _ in range(60):
+        reports = rng.multinomial(said, channel(hearing, p, 8).T).sum(axis=0)
+        _, low, high = corrected_counts(reports, p, rng.multinomial(known, hearing)).T
+        covered += list((low <= said) & (said <= high))
+    assert 0.91 < np.mean(covered) < 0.995
