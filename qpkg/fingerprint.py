@@ -29,7 +29,7 @@ INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "pl
 FAMILIAR = {"qpkg", "torch", "numpy", "numba", "scipy", *sys.stdlib_module_names}
 # What PennyLane keeps of earlier calls, and the seed that it draws for a device.
 TRACES = {"_rng", "_prng_seed", "_init_args", "_tape", "_qfunc_output", "_state_cache", "tracker"}
-BOOKKEEPING = {"THREADS", "_LOADED"}  # globals of ours that no result depends on
+BOOKKEEPING = {"THREADS", "PINNED"}  # globals of ours that no result depends on
 
 
 class Fingerprint(NamedTuple):

@@ -9,7 +9,8 @@ from typing import Any
 import qpkg
 from qpkg.quantum.circuit import Circuit
 
-_LOADED: dict[str, bytes] = {}  # each module's file, as it was when imported
+# While a study runs, the files of its parts as they were at its start.
+PINNED: dict[str, Any] = {}
 
 
 def is_own(name: str) -> bool:
@@ -21,27 +22,31 @@ def is_server(name: str) -> bool:
 
 
 def label(name: str) -> str:
-    """Return a name without the way to a circuit's file, which results must not hold."""
+    """Return a name without the way to a circuit's file, or a server's password."""
     way = r"^(?:[A-Z]:|~|\.\.)?(?:[/\\].*)?[/\\](?=[^/\\]*\.json)"
-    return re.sub(way, "", name, flags=re.IGNORECASE)
+    return re.sub(r"(?<=://)[^/]*@" if is_server(name) else way, "", name, flags=re.IGNORECASE)
 
 
-def load(name: str) -> Any:
-    """Return the circuit in a file, or an object of a module in the working folder or installed."""
+def load(name: str, *, pin: bool = False) -> Any:
+    """Return the circuit in a file, or an object of a module in the working folder or installed.
+
+    With ``pin``, later edits to the file go unseen until ``PINNED`` is cleared.
+    """
     if name.lower().endswith(".json"):
-        return Circuit.load(Path(name).expanduser())
+        circuit = PINNED.get(name) or Circuit.load(Path(name).expanduser())
+        return PINNED.setdefault(name, circuit) if pin else circuit
     module_name, _, attribute = name.partition(":")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
         importlib.invalidate_caches()
         module = importlib.import_module(module_name)
-        if (file := getattr(module, "__file__", "")).endswith(".py"):
+        if (file := getattr(module, "__file__", None) or "").endswith(".py"):
             # A notebook's kernel outlives an edit to the file.
-            source = Path(file).read_bytes()
-            if _LOADED.setdefault(file, source) != source:
+            ran = vars(module).setdefault("__source__", now := Path(file).read_bytes())
+            if ran != (source := PINNED.setdefault(file, now) if pin else PINNED.get(file, now)):
                 exec(compile(source, file, "exec"), vars(module))
-                _LOADED[file] = source
+                vars(module)["__source__"] = source
         return getattr(module, attribute)
     except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
         raise ValueError(f"cannot load {name}: {error}") from error

@@ -21,8 +21,9 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from qpkg.data.clips import mel_clips, seconds_of_sound
-from qpkg.data.decoding.media import TooLarge, Upload
+from qpkg.data.decoding.media import Upload
 from qpkg.data.decoding.video import load_video
+from qpkg.errors import TooLarge
 from qpkg.files import check_private, replacing
 from qpkg.quantum.circuit import Circuit
 from qpkg.quantum.layer import quanvolve

@@ -8,6 +8,7 @@ import pandas as pd
 import scipy
 
 NOTHING = float("nan")
+FEW_SPEAKERS = 30  # so few may agree by luck, which resampling them would take for certainty
 
 
 class Estimate(NamedTuple):
@@ -74,7 +75,15 @@ def gain(
         shared = speakers[speakers["seed"].isin(gains.index)]
         hits, clips = (shared.pivot_table(name, "speaker", by) for name in ("correct", "clips"))
         low, high = _resampled((hits[better] - hits[than]).to_numpy(), clips[better].to_numpy())
-        margins = max(0, gains.mean() - low), max(0, high - gains.mean())
+        least = 0.0
+        if len(hits) < FEW_SPEAKERS or low == high:  # then as two independent rates
+            total = clips[better].sum()
+            least = (
+                2**0.5
+                * np.ptp(wilson_interval(hits[[better, than]].sum().mean() / total, total))
+                / 2
+            )
+        margins = max(least, gains.mean() - low), max(least, high - gains.mean())
     elif len(gains) and {"low", "high"} <= set(both):
         margins = (np.hypot.reduce((both["high"] - both["low"]).groupby(both[by]).mean() / 2),) * 2
     return over_seeds(gains, margins, (-1, 1))
@@ -92,7 +101,7 @@ def accuracies(speakers: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 
     def score(run: pd.DataFrame) -> pd.Series:
         hits, clips = run["correct"].to_numpy(), run["clips"].to_numpy()
-        ends = _bounded(hits, clips)
+        ends = _bounded(hits, clips, counts=True)
         return pd.Series([hits.sum() / clips.sum(), *ends], ["accuracy", "low", "high"])
 
     return speakers.groupby(list(by), sort=False).apply(score).reset_index()
@@ -101,13 +110,15 @@ def accuracies(speakers: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 def speaker_interval(values: np.ndarray, speakers: np.ndarray) -> tuple[float, float]:
     """Bound a mean score by resampling whole speakers, whose clips are not independent."""
     _, speaker = np.unique(speakers, return_inverse=True)
-    return _bounded(np.bincount(speaker, values), np.bincount(speaker))
+    sums, clips = np.bincount(speaker, values), np.bincount(speaker)
+    return _bounded(sums, clips, counts=values.dtype == bool)
 
 
-def _bounded(sums: np.ndarray, clips: np.ndarray) -> tuple[float, float]:
+def _bounded(sums: np.ndarray, clips: np.ndarray, *, counts: bool) -> tuple[float, float]:
     low, high = _resampled(sums, clips)
-    if low == high and low in (0, 1):  # speakers who all agree show no spread, but there is one
-        return wilson_interval(low, clips.sum())
+    if counts and (len(clips) < FEW_SPEAKERS or low == high):
+        least, most = wilson_interval(sums.sum() / clips.sum(), clips.sum())
+        low, high = min(low, least), max(high, most)
     return max(low, 0 if sums.min() >= 0 else -1), min(high, 1)
 
 

@@ -48,3 +48,17 @@ def test_wilsons_interval_is_scipys(hits, trials):
 def test_the_share_of_people_asked_for_is_tested(people):
     splits = split_groups(pd.Series([f"person {n}" for n in range(people)]), test=0.5)
     assert (splits == "test").sum() == people // 2
+
+
+@pytest.mark.parametrize("correct", [(10, 10), (9, 8)])
+def test_two_speakers_who_happen_to_agree_settle_nothing(correct):
+    rows = [
+        (m, seed, who, 10, hits)
+        for m, hits in zip("ab", correct, strict=True)
+        for seed in range(3)
+        for who in (0, 1)
+    ]
+    speakers = pd.DataFrame(rows, columns=["model", "seed", "speaker", "clips", "correct"])
+    runs = accuracies(speakers, ["model", "seed"])
+    change = gain(runs, "a", "b", speakers=speakers)
+    assert change.low < 0 < 0.1 < change.high and level(runs[:3]).low < 0.85

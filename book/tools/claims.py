@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from qpkg.audit.verdicts import MIN_TEST_SPEAKERS
 from qpkg.results import Results, published
 from qpkg.running import book_tool
 from qpkg.statistics import Estimate, gain, level, over_seeds
@@ -40,11 +41,17 @@ def _check_trained(results: Results, model: str) -> None:
         raise Untested(f"{model} stayed near chance")
 
 
+def check_verifier(control: pd.DataFrame, ends: str = "") -> None:
+    """Refuse to judge speakers unless there are enough, and unprotected ones are told apart."""
+    if "suspects" in control and control["suspects"].min() < MIN_TEST_SPEAKERS:
+        raise Untested(f"a verdict needs {MIN_TEST_SPEAKERS} test speakers")
+    if not level(control, "eer", ends).scaled(100).high < FAILED_EER:
+        raise Untested("the verifier failed on unprotected speech too")
+
+
 def speaker_eer(results: Results, protector: str = "quanv", attacker: str = "customer") -> Estimate:
     """Return the equal error rate in per cent. One above chance is as telling as one below."""
-    control = level(rows(results, kind="speech", attacker="control"), "eer").scaled(100)
-    if not control.high < FAILED_EER:
-        raise Untested("the verifier failed on unprotected speech too")
+    check_verifier(rows(results, kind="speech", attacker="control"))
     found = level(rows(results, kind="speech", protector=protector, attacker=attacker), "eer")
     return found.scaled(100) if found.value <= 0.5 else found.scaled(-100, 100)
 
@@ -86,7 +93,7 @@ def iisr_gap(results: Results, view: str, higher: str, lower: str, **wanted: str
             side[f"{name}_margin"].mean() for side in (above, below) if f"{name}_margin" in side
         ]
         gaps.append(over_seeds(values, [sum(m**2 for m in margins) ** 0.5] * 2))
-    return min(gaps, key=lambda gap: gap.high)
+    return Estimate(*(min(part) for part in zip(*gaps, strict=True)))
 
 
 def published_gap(table: pd.DataFrame, view: str, higher: str, lower: str) -> float:

@@ -11,6 +11,7 @@ from qpkg.data.corpus import Corpus
 from qpkg.data.decoding.media import media_files
 from qpkg.data.mixing import Noises, load_noises, synthetic_noises
 from qpkg.data.word_clips import WordClips
+from qpkg.errors import TooFew
 from qpkg.threads import in_threads
 
 VIEWS = "video", "audio", "lips"
@@ -30,7 +31,7 @@ def draw_sample(corpus: Corpus, *, n_words: int, clips_each: int, known: int) ->
         if len(unused) >= clips_each and len(victims) < n_words * clips_each:
             victims = pd.concat([victims, unused.head(clips_each)])
     if len(victims) < n_words * clips_each:
-        raise ValueError(
+        raise TooFew(
             f"{corpus.name} has too few training clips for {n_words} words of {clips_each}: lower "
             "sample_words or clips_each"
         )

@@ -62,7 +62,11 @@ def whose(results: Results) -> HTML:
     sizes = [
         f"{escape(name)}: "
         + ", ".join(f"{n['clips']:,} {split} clips" for split, n in splits.items())
-        + (f" ({n} test speakers)" if (n := splits["test"]["speakers"]) > 1 else "")
+        + (
+            f" ({n} test speakers)"
+            if (n := splits["test"]["speakers"]) > 1 and "speakers unknown" not in name
+            else ""
+        )
         for name, splits in record.get("corpora", {}).items()
     ]
     if (folds := record["settings"].get("folds", 1)) > 1:

@@ -9,7 +9,7 @@ import numpy as np
 import qpkg
 from qpkg.audit.verdicts import FIGURES, MIN_TEST_SPEAKERS, Thresholds, can_verify, judge
 from qpkg.data.commands import labelled_clips
-from qpkg.data.corpus import TooFew
+from qpkg.errors import TooFew
 from qpkg.parts import label
 from qpkg.privacy import refuting
 from qpkg.privacy.catalogue import check_name, protector

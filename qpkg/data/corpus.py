@@ -7,15 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from qpkg.errors import TooFew
+
 SPLITS = ("train", "validation", "test")
 # Chosen by split sizes alone, to come near 70/10/20 on the sample and on the test archive.
 # Changing it would change every chapter's splits.
 SALT = "qpkg-133"
 MANY_GROUPS = 100  # from here on, a hash alone gives every split its share
-
-
-class TooFew(ValueError):
-    """There are not enough speakers, words or clips to learn from and test on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,12 +97,12 @@ def split_groups(groups: pd.Series, *, test: float | None = None) -> pd.Series:
 
 def speaker_folds(corpus: Corpus, number: int, of: int) -> pd.Series:
     """Give each row its split for one fold of a cross-validation, which tests everybody once."""
-    groups = corpus.clips[corpus.kept_apart].astype(str)
+    groups = corpus.clips["speaker"]
     names = sorted(groups.unique(), key=stable_hash)
     tested = names[number::of]
     # Start after the tested speaker, so that validation goes round too.
     others = [name for name in names[number:] + names[:number] if name not in tested]
     if of > len(names) or len(others) < 2:
-        raise TooFew(f"{corpus.name} has {len(names)} {corpus.kept_apart}s: too few for {of} folds")
+        raise TooFew(f"{corpus.name} has {len(names)} speakers: too few for {of} folds")
     held = dict.fromkeys(others[: max(1, round(0.15 * len(others)))], "validation")
     return groups.map(dict.fromkeys(others, "train") | held | dict.fromkeys(tested, "test"))

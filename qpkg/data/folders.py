@@ -11,8 +11,9 @@ from pathlib import Path
 import pandas as pd
 from bs4 import UnicodeDammit
 
-from qpkg.data.corpus import Corpus, TooFew, split_groups
+from qpkg.data.corpus import Corpus, split_groups
 from qpkg.data.decoding.media import SUFFIXES, media_files
+from qpkg.errors import TooFew
 from qpkg.files import StrPath
 
 SAMPLE = Path(__file__).parent / "sample"

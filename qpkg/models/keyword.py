@@ -71,6 +71,9 @@ def front_end(name: str, seed: int, *, wrap: bool = False) -> nn.Module:
     made = parts.as_layer(made, wrap=wrap) if parts.is_quantum(made) else copy.deepcopy(made)
     if not isinstance(made, nn.Module):
         raise ValueError(f"{name}(seed) must return a torch module, not {type(made).__name__}")
+    for layer in made.modules():
+        if isinstance(layer, qpkg.Quanv2d):
+            layer.wrap |= wrap
     return made
 
 
@@ -105,10 +108,17 @@ def keyword_spotter(
         back = BACK_ENDS[back_name](features.shape[1], features.shape[2], n_words)
     else:
         back = parts.load(back_name)(tuple(features.shape[1:]), n_words)
-        with torch.no_grad():
-            if not isinstance(back, nn.Module) or back.eval()(features).shape != (2, n_words):
-                raise ValueError(
-                    f"{back_name}(shape, n_words) must return a module that gives (N, n_words)"
-                )
+    if parts.is_own(front_name) or parts.is_own(back_name):
+        _check_fit(back, back_name, features, n_words)
     distort = models.Augment() if augment else nn.Identity()
     return nn.Sequential(OrderedDict(augment=distort, front=first, back=back)).train()
+
+
+def _check_fit(back: Any, name: str, features: Any, n_words: int) -> None:
+    try:
+        logits = back.eval()(features).detach()
+    except (RuntimeError, AttributeError) as error:
+        shape = tuple(features.shape[1:])
+        raise ValueError(f"{name} gives no module that takes features {shape}: {error}") from error
+    if logits.shape != (len(features), n_words):
+        raise ValueError(f"{name} must give (N, n_words), not {tuple(logits.shape)}")

@@ -8,6 +8,7 @@ Release = Callable[[np.ndarray], np.ndarray]
 MAX_VALUES = 2**16  # of one clip's release, before it is narrowed
 SAMPLE_PLACES = 2**21  # pixels from which the mixtures are estimated
 AT_ONCE = 8
+MAX_CHANNELS = 1024  # more are the values of a vector, not channels of a picture
 MAX_BYTES = 2**31  # of a whole corpus's narrowed release
 
 
@@ -17,7 +18,7 @@ def narrowed(release: Release, sample: np.ndarray, channels: int = 8, *, count: 
     If ``count`` clips would not fit in memory, they get half the precision, then fewer channels.
     """
     _, frames, width, *size = (first := release(sample[:1])).shape
-    if width <= channels or first.size <= MAX_VALUES:
+    if not channels < width <= MAX_CHANNELS or first.size <= MAX_VALUES:
         return release
     room = MAX_BYTES // (count * first.size // width)
     precision, channels = (

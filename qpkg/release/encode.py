@@ -52,6 +52,7 @@ def encode(
         if manifest and not key.exists():
             raise ValueError(f"{out} was begun with a key that is not at {key}: give it with --key")
         if not key.exists():
+            _check_apart(files, train)
             made, code = _new_protector(name, stream, train, epsilon)
             Key.create(key, made, **settings, **code)
         secret = Key.load(key)
@@ -68,6 +69,8 @@ def encode(
         }
         about["epsilon_per_clip"] = made.epsilon_per_clip(SHAPES[stream])
         about |= {"code": secret.header["code"]} if "code" in secret.header else {}
+        if manifest and manifest["epsilon_per_clip"] != about["epsilon_per_clip"]:
+            raise ValueError(f"{name} now claims another ε than {out} states: choose a new --out")
         if not manifest and about["epsilon_per_clip"] is not None:
             _check_unspent(secret, out, files)
         return _fill(Release(out, secret, about), made, files, loudest=loudest)
@@ -89,6 +92,12 @@ def _files(source: Path) -> dict[str, Path]:
         if (real := path.resolve()) not in once or real == root / path.relative_to(source):
             once[real] = path
     return {path.relative_to(source).as_posix(): path for path in once.values()}
+
+
+def _check_apart(files: dict[str, Path], train: Path | None) -> None:
+    lessons = {path.resolve() for path in media_files(train, "**/*")} if train else set()
+    for name in (name for name, path in files.items() if path.resolve() in lessons):
+        raise ValueError(f"{name} is also in --train, which ε does not cover: train on other files")
 
 
 def _check_unspent(secret: Key, out: Path, files: dict[str, Path]) -> None:

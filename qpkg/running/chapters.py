@@ -47,13 +47,12 @@ class Request:
         writable_folder(self.out)
         return settings
 
-    def command(self, chapter: str, overrides: Mapping[str, str]) -> str:
+    def command(self, chapter: str, chosen: Mapping[str, Any]) -> str:
         """Return what repeats the run. Results get passed around, so it holds no local path."""
         words = ["qpkg", "run", chapter, "--profile", self.profile]
         words += ["--data", "DIR"] if self.data else []
-        listed = {name: text.split(",") for name, text in overrides.items()}
-        for name, values in without_paths(listed).items():
-            words += ["-p", name, ",".join(values) if isinstance(values, list) else values]
+        for name, value in without_paths(chosen).items():
+            words += ["-p", name, ",".join(map(str, value if isinstance(value, list) else [value]))]
         threads = os.environ.get("OMP_NUM_THREADS")
         return f"OMP_NUM_THREADS={threads} " * bool(threads) + shlex.join(words)
 
@@ -75,7 +74,10 @@ def run_chapter(chapter: str, request: Request, overrides: Mapping[str, str]) ->
         if request.estimate or request.share:
             return None
     set_parameters(notebook, settings)
-    how: dict[str, Any] = {"command": request.command(chapter, overrides), "jobs": request.jobs}
+    how: dict[str, Any] = {
+        "command": request.command(chapter, {name: settings[name] for name in overrides}),
+        "jobs": request.jobs,
+    }
     how |= {"share": request.share, "estimate": request.estimate}
     notebook = kernel.execute(notebook, chapter, environment={"QPKG_RUN": json.dumps(how)})
     if notebook is None:
@@ -133,9 +135,10 @@ def _check_replaceable(path: Path) -> None:
         return
     try:
         notebook = json.loads(path.read_bytes())
-        tags = {tag for cell in notebook["cells"] for tag in cell["metadata"].get("tags", ())}
+        tags = [cell["metadata"].get("tags") for cell in notebook["cells"]]
         written = notebook["metadata"].get("qpkg", {}).get("cells")
-        if "injected-parameters" in tags or written == _digest(notebook["cells"]):
+        # The first release marked its notebooks only by hiding papermill's cell.
+        if ["injected-parameters", "remove-cell"] in tags or written == _digest(notebook["cells"]):
             return
     except (ValueError, KeyError, TypeError):
         pass

@@ -13,6 +13,8 @@ from typing import Any
 
 import psutil
 
+from qpkg import parts
+
 Case = partial[Any]
 # The order of a sum depends on the threads that share it, so every run gets the same number.
 THREADS_EACH = int(os.environ.get("OMP_NUM_THREADS", "2").partition(",")[0] or 2)
@@ -96,8 +98,8 @@ def _in_workers(cases: Sequence[Case], jobs: int) -> list[Any]:
             batch_size=1,
             pre_dispatch="n_jobs",
             mmap_mode="c",
-            initializer=_leave_with,
-            initargs=(os.getpid(),),
+            initializer=_start_worker,
+            initargs=(os.getpid(), parts.PINNED),
         )
         try:
             return list(workers(joblib.delayed(_in_worker)(case) for case in cases))
@@ -109,6 +111,8 @@ def _in_workers(cases: Sequence[Case], jobs: int) -> list[Any]:
                 "a job died, perhaps for lack of memory. Every finished epoch is saved, so the "
                 "same command carries on, also with fewer --jobs"
             ) from None
+        finally:  # or the next study would meet workers that hold this one's modules
+            joblib.externals.loky.get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
 
 def _in_worker(case: Case) -> Any:
@@ -116,8 +120,9 @@ def _in_worker(case: Case) -> Any:
         return case()
 
 
-def _leave_with(parent: int) -> None:
-    """End this worker when the study's process ends, even by a kill."""
+def _start_worker(parent: int, pinned: dict[str, Any]) -> None:
+    """Take the study's parts as it has them, and end when its process does, even by a kill."""
+    parts.PINNED.update(pinned)
 
     def watch() -> None:
         while os.getppid() == parent and psutil.pid_exists(parent):

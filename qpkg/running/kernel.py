@@ -16,12 +16,15 @@ from jupyter_client.kernelspec import KernelSpec
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
+from qpkg.errors import TooFew
+
 # A kernel reports an error by name. These explain themselves, and need no traceback.
 PLAIN_ERRORS: dict[str, type[Exception]] = {
     name: kind
     for name, kind in vars(builtins).items()
     if isinstance(kind, type) and issubclass(kind, OSError)
-} | dict.fromkeys(["ValueError", "TooFew", "TooLarge"], ValueError)
+} | dict.fromkeys(["ValueError", "TooLarge"], ValueError)
+PLAIN_ERRORS["TooFew"] = TooFew
 # Huge pages speed torch up on the CPU, and our progress bars are text.
 SETTINGS = {"THP_MEM_ALLOC_ENABLE": "1", "PYTHONWARNINGS": "ignore:IProgress"}
 

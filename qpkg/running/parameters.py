@@ -31,7 +31,6 @@ OPTIONAL |= {"back_ends", "controls", "modern_models", "released_models", "open_
 MODELS = {"models", "modern_models", "released_models", "back_end", "back_ends", "control_back_end"}
 FRONT_ENDS = {"front_end", "controls"}
 PROTECTORS = {"protectors", "targets", "defences"}
-NAME_PARTS = MODELS | FRONT_ENDS | PROTECTORS
 
 
 @cache
@@ -94,6 +93,15 @@ def settle(chapter: str, given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _typed(name, chosen[name], default) for name, default in known.items()}
 
 
+def own_parts(settings: Mapping[str, Any]) -> set[str]:
+    """Return the names of the user's own parts among some parameters."""
+    names: list[str] = []
+    for name in settings.keys() & (MODELS | FRONT_ENDS | PROTECTORS):
+        for value in settings[name] if isinstance(settings[name], list) else [settings[name]]:
+            names += value.rsplit("+", 1) if name in MODELS else [value]
+    return set(filter(parts.is_own, names))
+
+
 def without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return parameters that name nobody's folders, for results that get passed around."""
 
@@ -102,7 +110,8 @@ def without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
             return [plain(item) for item in value]
         if not isinstance(value, str):
             return value
-        return Path(value).name if Path(value).is_absolute() else parts.label(value)
+        outside = Path(value).is_absolute() or value.startswith(("..", "~"))
+        return Path(value).name if outside else parts.label(value)
 
     usual = {"data": "data" if settings.get("data") else None, "out": "_build"}
     return {name: usual.get(name, plain(value)) for name, value in settings.items()}

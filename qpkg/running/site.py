@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from qpkg.errors import TooFew
 from qpkg.files import SOURCE, writable_folder
 from qpkg.running import parameters
 from qpkg.running.chapters import Request, run_chapter, set_parameters
@@ -34,16 +35,21 @@ def run_chapters(named: Sequence[str], request: Request, overrides: Mapping[str,
         try:
             run_chapter(chapter, request, own)
             found |= "data" in known[chapter]
-        except FileNotFoundError as error:
-            if named or not found or "video_corpus" not in known[chapter]:
+        except (FileNotFoundError, TooFew) as error:
+            if named or not found:
                 raise
-            print(f"Not run, for lack of video: {error}", file=sys.stderr)
+            print(f"Not run, as your data does not suit it: {error}", file=sys.stderr)
 
 
 def build(out: Path) -> Path:
     """Build ``out/html``, with warnings as errors."""
     own_files(site := out / "html")
     writable_folder(site)
+    if (claims := out / "claims.ipynb").exists():
+        studies = (path for path in out.glob("*.json") if path.stem in parameters.chapters())
+        if any(path.stat().st_mtime > claims.stat().st_mtime for path in studies):
+            print("Judging the claims again, since a study has changed", file=sys.stderr)
+            run_chapter("claims", Request(out=out), {})
     with tempfile.TemporaryDirectory(dir=out, prefix=".site-") as folder:
         staging = Path(folder)
         for name in PAGES:

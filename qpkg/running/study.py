@@ -1,9 +1,9 @@
 """One run of a chapter, as the notebook sees it: from its parameters to its results."""
 
-import hashlib
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -53,8 +53,14 @@ class Study:
             if name in namespace
             and (namespace[name] != default or any(name in i for i in injected))
         }
+        parts.PINNED.clear()
         settled = parameters.settle(chapter, given)
         namespace.update(settled)
+        self._parts = {
+            parts.label(name): fingerprint(parts.load(name, pin=True)).text
+            for name in sorted(parameters.own_parts(settled))
+        }
+        self._cells = cells
         # A reader may have added parameters of their own to the cell.
         own = next((cell for cell in reversed(cells) if "\nprofile = " in f"\n{cell}"), "")
         added = {
@@ -151,23 +157,19 @@ class Study:
 
     def finish(self) -> None:
         """Replace the chapter's tables and their provenance, now that all of it has run."""
+        parts.PINNED.clear()
         if is_first_process():
             self.own_results().write(self.out)
 
     def _provenance(self) -> dict[str, Any]:
-        torch, named = sys.modules.get("torch"), {}
-        for name in self.settings.keys() & parameters.NAME_PARTS:
-            values = self.settings[name]
-            for value in values if isinstance(values, list) else [values]:
-                for part in filter(parts.is_own, value.rsplit("+", 1)):
-                    named[parts.label(part)] = fingerprint(parts.load(part)).text
+        torch = sys.modules.get("torch")
         gpu = f", {torch.cuda.get_device_name()}" if torch and torch.cuda.is_available() else ""
         return {
             "data": "; ".join(self._corpora) or "none",
             "corpora": self._corpora,
             "command": self._how.get("command", f"{self.chapter}.ipynb, outside `qpkg run`"),
             "settings": parameters.without_paths(self.settings),
-            "code": _code(self.chapter) | {"own parts": dict(sorted(named.items()))},
+            "code": _code(self._cells) | {"own parts": self._parts},
             "date": datetime.now(UTC).date().isoformat(),
             "processes": int(os.environ.get("WORLD_SIZE", 1)),
             "threads": THREADS_EACH,
@@ -177,18 +179,23 @@ class Study:
         }
 
 
-def _code(chapter: str) -> dict[str, str | None]:
-    """Name the code by a digest of qpkg and of the chapter's cells, and by git if it can."""
-    cells = json.loads((parameters.NOTEBOOKS / f"{chapter}.ipynb").read_bytes())["cells"]
-    digest = hashlib.sha256(repr([c["source"] for c in cells if c["cell_type"] == "code"]).encode())
-    for path in sorted(Path(qpkg.__file__).parent.rglob("*.py")):
-        digest.update(b"" if "_book" in path.parts else path.read_bytes())
+def _code(cells: Sequence[str]) -> dict[str, str | None]:
+    """Name the code by git if it can, and by digests of the package and of the cells that ran."""
+    files = {*Path(qpkg.__file__).parent.rglob("*.py"), *(SOURCE / "book/tools").glob("*.py")}
+    digests = {
+        "digest": sorted(path.read_text("utf-8") for path in files if path.name != "conftest.py"),
+        "cells": [
+            cell for cell in cells if not re.search(r"^(profile = |# Parameters$)", cell, re.M)
+        ],
+    }
     commit = None
     with suppress(OSError, subprocess.CalledProcessError):
         if (SOURCE / ".git").exists():
             describe = ["git", "-C", str(SOURCE), "describe", "--always", "--dirty", "--exclude=*"]
             commit = subprocess.check_output(describe, text=True, stderr=subprocess.DEVNULL).strip()
-    return {"version": qpkg.__version__, "commit": commit, "digest": digest.hexdigest()[:16]}
+    return {"version": qpkg.__version__, "commit": commit} | {
+        name: fingerprint(texts).text for name, texts in digests.items()
+    }
 
 
 def _version(library: str) -> str | None:

@@ -207,3 +207,14 @@ def forked(function, *args):
 
     (process := multiprocessing.get_context("fork").Process(target=alone)).start()
     return process
+
+
+def test_a_release_never_outgrows_the_epsilon_that_it_states(source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "coin.py").write_text("def p(clip):\n    return clip[0]\np.epsilon_per_clip = 1")
+    encode(source, "coin:p", tmp_path / "out")
+    (tmp_path / "coin.py").write_text("def p(clip):\n    return clip[0]")
+    with pytest.raises(ValueError, match="claims another ε"):
+        encode(source, "coin:p", tmp_path / "out")
+    with pytest.raises(ValueError, match="also in --train"):
+        encode(source, "certified", tmp_path / "new", train=source)

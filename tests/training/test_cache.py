@@ -110,3 +110,14 @@ def test_a_key_is_the_same_in_any_process():
         for text, threads in [(code, "1"), (warmed, "3")]
     )
     assert first == second
+
+
+def test_an_edit_during_a_study_waits_for_the_next(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(parts, "PINNED", {})
+    (tmp_path / "changing.py").write_text("value = 1")
+    parts.load("changing:value", pin=True)
+    (tmp_path / "changing.py").write_text("value = 2")
+    assert parts.load("changing:value") == 1
+    parts.PINNED.clear()
+    assert parts.load("changing:value") == 2

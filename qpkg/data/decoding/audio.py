@@ -6,7 +6,8 @@ import av
 import numpy as np
 import soxr
 
-from qpkg.data.decoding.media import Source, TooLarge, decoded
+from qpkg.data.decoding.media import Source, decoded
+from qpkg.errors import TooLarge
 
 SAMPLE_RATE = 16_000
 MAX_SECONDS = 3600

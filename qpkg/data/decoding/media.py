@@ -54,10 +54,6 @@ class Upload(BytesIO):
 Source = StrPath | Upload
 
 
-class TooLarge(ValueError):
-    """The input is past a stated limit."""
-
-
 class Header(NamedTuple):
     """What a file says of a track. ``seconds`` is 0 if it states no length."""
 

@@ -4,7 +4,8 @@ import av
 import numpy as np
 
 from qpkg.data.decoding.audio import GAP_SECONDS, SAMPLE_RATE, timed_audio
-from qpkg.data.decoding.media import Source, TooLarge, decoded
+from qpkg.data.decoding.media import Source, decoded
+from qpkg.errors import TooLarge
 from qpkg.files import StrPath
 
 FRAME_RATE = 25

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from qpkg.data.corpus import Corpus
+from qpkg.errors import TooFew
 from qpkg.statistics import wilson_interval
 
 DRAWS = 300
@@ -82,3 +84,14 @@ def match(embeddings: np.ndarray, people: np.ndarray, *, known: np.ndarray | Non
     means = normalize([known[chosen & (people == name)].mean(axis=0) for name in names])
     tried = ~chosen & np.isin(people, names)
     return Trials(normalize(embeddings[tried]) @ means.T, np.searchsorted(names, people[tried]))
+
+
+def check_verifiable(corpus: Corpus) -> Corpus:
+    """Refuse, before any training, a corpus in which no speaker could be matched."""
+    for split in "train", "test":
+        if trial_counts(corpus.split(split)["speaker"].to_numpy(str))["enrolled"] < 2:
+            raise TooFew(
+                f"matching people needs two of them with two clips each, but the {split} split of "
+                f"{corpus.name} has fewer. `qpkg audit` can judge three or more named speakers"
+            )
+    return corpus
