@@ -104,7 +104,7 @@ class Quanv2d(nn.Module):
 
     @property
     def engine(self) -> str:
-        """What computes a QNode's outputs: compiled terms, a state vector, or PennyLane and why."""
+        """Whether compiled terms, a state vector or PennyLane computes the outputs, and why."""
         return "compiled terms" if self.qnode is None else str(self.plan())
 
     def plan(self) -> Any:
