@@ -21,7 +21,8 @@ def rate(task: Callable[[], Any], items: int, *, seconds: float = 1.0) -> float:
     """Return items a second in the fastest of at least three calls, after one to warm up."""
     task()
     times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
+    end = time.perf_counter() + seconds
+    while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         task()
         if torch.cuda.is_initialized():
