@@ -35,7 +35,7 @@ def talking(rng, shape):
 @pytest.mark.parametrize("shape", [(2, 2, 7, 7), (4, 5, 21, 33), (3, 3, 4, 12, 9)])
 @pytest.mark.parametrize("block", [4, 1024])
 def test_iisr_agrees_with_a_scikit_image_double_loop(shape, block, rng, monkeypatch):
-    monkeypatch.setattr("qpkg.privacy.similarity.BLOCK_FRAMES", block)
+    monkeypatch.setattr("qpkg.privacy.metrics.iisr.BLOCK_FRAMES", block)
     clips = talking(rng, shape)
     for result in iisr(clips), iisr(255 * clips, data_range=255):
         assert [result.rmse, result.psnr, result.ssim] == pytest.approx(
