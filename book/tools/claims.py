@@ -96,6 +96,16 @@ def iisr_gap(results: Results, view: str, higher: str, lower: str, **wanted: str
     return Estimate(*(min(part) for part in zip(*gaps, strict=True)))
 
 
+def noisy(results: Results) -> Estimate:
+    """The change in points when a model is trained and tested under Melbourne's noise."""
+    found = rules.accuracy_gain(
+        results, "melbourne", "exact", "condition", trained_on="the same noise"
+    )
+    if "speakers" not in results:
+        raise rules.Untested("its interval would leave out the choice of test speakers")
+    return found
+
+
 def published_gap(table: pd.DataFrame, view: str, higher: str, lower: str) -> float:
     ratios = table[table["view"] == view].set_index("protector")[SIMILARITIES]
     ratios = ratios.rename({"dct": BASELINE})
@@ -152,13 +162,6 @@ def yang() -> list[Any]:
             figure.loc[back, "2×2"] - figure.loc[back, other],
         )
         claims += [Claim("Fig. 5", quote, statement, "ablations", measure, size)]
-    noisy = partial(
-        rules.accuracy_gain,
-        first="melbourne",
-        than="exact",
-        by="condition",
-        trained_on="the same noise",
-    )
     high = (
         "a high correlation between the proposed QCNN features, class activation maps, and the "
         "input Mel-spectrogram"
@@ -263,7 +266,7 @@ def wang() -> list[Any]:
         Claim(
             "Table III",
             "the impact of white-box attacks is very limited",
-            "The inverse circuit fails (SSIM lost)",
+            "Video: the inverse circuit fails (SSIM lost)",
             "attacks",
             backwards,
             bar=LOST,
@@ -271,7 +274,7 @@ def wang() -> list[Any]:
         Claim(
             "Sec. V-D",
             "the irreversibility of quantum circuits",
-            "The layer cannot be undone (SSIM lost by invert)",
+            "Faces: the layer cannot be undone (SSIM lost by invert)",
             "attacks",
             inverted,
             bar=LOST,
@@ -322,8 +325,9 @@ def verdicts(results: Results) -> str:
         c for claims in papers().values() for c in claims if c.chapter == results.chapter
     ):
         if (found := rules.judge(claim, results)).reason != "not in this run":
-            stated = "" if claim.published is None else f"published {claim.published:.3g}"
+            stated = "" if claim.published is None else f"published {claim.published:.4g}"
             needs = f"bar {claim.bar:g}" * bool(claim.bar)
+            stated, needs = stated.replace("-", "−"), needs.replace("-", "−")
             notes = "; ".join(filter(None, [_figure(claim, found), stated, needs, found.reason]))
             lines += [
                 f"**{found.verdict.capitalize()}.** {page.plain(f'{claim.statement}: {notes}')}."

@@ -34,6 +34,10 @@ def listed(items: Iterable[str]) -> str:
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {line}" for line in lines if line)
 
@@ -71,6 +75,8 @@ def whose(results: Results) -> HTML:
     ]
     if (folds := record["settings"].get("folds", 1)) > 1:
         sizes.append(f"These are split anew in {folds} folds, so that every speaker is tested once")
+    if {"accuracy", "model"} <= set(results.table()) and "speakers" not in results:
+        sizes.append("It kept no scores for each speaker, so its gains are paired by seed alone")
     if (version := record["versions"]["qpkg"]) != qpkg.__version__:
         sizes.append(
             f"Measured with qpkg {escape(version)}, so a run with this version will differ"

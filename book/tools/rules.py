@@ -107,6 +107,8 @@ def comparison(
         )
     if np.isnan(estimate.value):
         return ""
+    gap = page.figure(estimate, 1, " points")
+    if estimate.seeds < 2:
+        return f"{a} against {b}: {gap}, from one seed alone."
     words = {1: "does better than", -1: "does worse than", 0: "cannot be told apart from"}
-    lone = ", from one seed" * (estimate.seeds < 2)
-    return f"{a} {words[side(estimate)]} {b}: {page.figure(estimate, 1, ' points')}{lone}."
+    return f"{a} {words[side(estimate)]} {b}: {gap}."
