@@ -13,7 +13,7 @@ from qpkg.training.checkpoints import Checkpoint
 
 def test_two_processes_train_one_model_and_resume_after_a_kill(lrw):
     settings = {"width": 4, "mouth_size": 24, "avsr_epochs": 12, "avsr_batch_size": 4}
-    settings |= {"modalities": "audio+video", "protectors": "quanv", "seeds": 0}
+    settings |= {"modalities": "audio+video", "protectors": "quanv", "avsr_seeds": 0}
     command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     command += ["--local-addr=127.0.0.1", "-m", "qpkg", "run", "avsr", "--profile", "full"]
     command += ["--data", lrw, "--out", lrw / "out"]
