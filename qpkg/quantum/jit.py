@@ -105,6 +105,19 @@ def floor(typing: Any, value: Any) -> Any:
     return value(value), emit
 
 
+@intrinsic
+def within(typing: Any, value: Any, low: Any, high: Any) -> Any:
+    """Say whether every lane lies between two numbers. NaN does not."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x, a, b = (_widened(context, builder, *p) for p in zip(args, signature.args, strict=True))
+        inside = builder.and_(builder.fcmp_ordered(">=", x, a), builder.fcmp_ordered("<=", x, b))
+        bits = ir.IntType(LANES)
+        return builder.icmp_signed("==", builder.bitcast(inside, bits), bits(-1))
+
+    return types.boolean(value, low, high), emit
+
+
 def _define(function: Any, instruction: str) -> None:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         a, b = (_widened(context, builder, *p) for p in zip(args, signature.args, strict=True))

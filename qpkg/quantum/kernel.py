@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qpkg.quantum.jit import LANES, floor, helper, kernel, load, spread, store
+from qpkg.quantum.jit import LANES, floor, helper, kernel, load, spread, store, within
 from qpkg.quantum.tiles import PARTS, TILE, Walk, add_back, aligned, collect, gather, scatter, zeros
 
 f32 = np.float32
@@ -40,13 +40,12 @@ def _encode(
     """Fill the rows of sines, cosines and products; return whether every pixel was allowed."""
     low, high = (f32(-3e38), f32(3e38)) if wrap else (f32(0), f32(1))
     allowed = True
-    for t in range(len(pixels)):
-        allowed &= (pixels[t] >= low) & (pixels[t] <= high)
     for part in range(PARTS):
         store(rows, part, 1)
     for wire in range(len(scales)):
         for part in range(PARTS):
             x = load(pixels, wire * PARTS + part)
+            allowed &= within(x, low, high)
             sin, cos = sin_cos(x * scales[wire]) if wrap else _sin_cos(x)
             store(rows, (2 * wire + 1) * PARTS + part, sin)
             store(rows, (2 * wire + 2) * PARTS + part, cos)

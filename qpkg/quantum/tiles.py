@@ -40,7 +40,7 @@ def gather(
     line, column = first // across, first % across
     image, line, done = line // down, line % down, 0
     while done < count:
-        run, flat, i = min(across - column, count - done), images[image], 0
+        run, i = min(across - column, count - done), 0
         while i < len(offsets):
             source, target = (
                 u64(line * step_down + column * step + offsets[i]),
@@ -49,12 +49,12 @@ def gather(
             # Constant strides let LLVM shuffle whole vectors.
             if step == 2 and i + 1 < len(offsets) and offsets[i + 1] == offsets[i] + 1:
                 for t in range(u64(run)):
-                    rows[target + t] = flat[source + u64(2) * t]
-                    rows[target + u64(TILE) + t] = flat[source + u64(2) * t + u64(1)]
+                    rows[target + t] = images[image, source + u64(2) * t]
+                    rows[target + u64(TILE) + t] = images[image, source + u64(2) * t + u64(1)]
                 i += 1
             else:
                 for t in range(u64(run)):
-                    rows[target + t] = flat[source + u64(step) * t]
+                    rows[target + t] = images[image, source + u64(step) * t]
             i += 1
         done, column, line = done + run, 0, line + 1
         if line == down:
