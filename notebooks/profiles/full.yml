@@ -78,3 +78,5 @@ profile:
       batch_size: 32
       learning_rate: 0.004
       augment: true
+    avsr:
+      mixed_precision: true

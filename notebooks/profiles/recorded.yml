@@ -6,6 +6,7 @@ profile:
   batch_size: 32
   learning_rate: 0.004
   augment: true
+  mixed_precision: true
   # noise
   conditions: [depolarising 0.5, 16 shots, 1 shot, vigo, melbourne]
   # ablations

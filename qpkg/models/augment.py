@@ -17,7 +17,9 @@ class Augment(nn.Module):
         stretch, warp, shift = (2 * torch.rand(3, len(x), device=x.device) - 1).unbind()
         zero = torch.zeros_like(shift)
         rows = [1 + 0.15 * stretch, zero, 0.2 * shift, zero, 1 + 0.06 * warp, 0.06 * warp]
-        grid = affine_grid(torch.stack(rows, 1).view(-1, 2, 3), list(x.shape), align_corners=False)
+        matrices = torch.stack(rows, 1).view(-1, 2, 3)
+        with torch.autocast(x.device.type, enabled=False):  # bfloat16 would misplace frames
+            grid = affine_grid(matrices, list(x.shape), align_corners=False)
         # The nearest value: interpolation would smooth away noise that the test data still has.
         x = grid_sample(x, grid.to(x.dtype), "nearest", "border", align_corners=False)
         masked = _stripe(x, x.shape[2])[:, None, :, None] | _stripe(x, x.shape[3])[:, None, None]

@@ -155,8 +155,7 @@ def _epochs(
     parallel = accelerator.prepare_model(model)
     n_batches = max(1, len(train.targets) // recipe.batch_size)
     step, steps = len(state.history) * n_batches, recipe.epochs * n_batches
-    halved = recipe.mixed_precision and accelerator.device.type == "cuda"
-    halved = halved and torch.cuda.is_bf16_supported(including_emulation=False)
+    halved = recipe.halves(accelerator.device)
     quiet = not title or not accelerator.is_main_process
     with tqdm(desc=title, total=steps, initial=step, mininterval=2, disable=quiet) as progress:
         for epoch in range(len(state.history), recipe.epochs):

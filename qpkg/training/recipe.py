@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, nn
 
 
@@ -23,7 +24,7 @@ class Recipe:
     learning_rate: float = 3e-3
     optimizer: str = "adamw"
     weight_decay: float = 0.05  # for AdamW
-    mixed_precision: bool = False  # bfloat16, on GPUs that have it
+    mixed_precision: bool = False  # bfloat16, on a GPU or processor that has it
     balance: bool = False  # draw every class equally often
     measure: ClassVar[str] = "validation_accuracy"  # the name of what ``score`` returns
 
@@ -32,6 +33,15 @@ class Recipe:
             raise ValueError(f"optimizer must be 'adamw' or 'sgd', not {self.optimizer!r}")
         if min(self.epochs, self.batch_size, self.learning_rate) <= 0:
             raise ValueError(f"epochs, batch_size and learning_rate must be positive: {self}")
+
+    def halves(self, device: torch.device) -> bool:
+        """Say whether a step runs in bfloat16. Emulating it would be slower than float32."""
+        if not self.mixed_precision:
+            return False
+        if device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+        return wide and bool(get_host_cpu_features().get("avx512bf16"))
 
     def order(self, targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return one epoch's examples, as many as there are targets."""
