@@ -14,6 +14,7 @@ from qpkg.data.corpus import Corpus
 from qpkg.data.examples import Batch
 from qpkg.data.features import filterbanks
 from qpkg.data.mixing import mix, stretch_of
+from qpkg.quantum.jit import kernel
 
 SNRS_DB = (15, 10, 5, 0, -5)
 
@@ -80,9 +81,25 @@ class WordClips:
         size = clips.shape[-1] - 2 * margin
         out = np.empty((*clips.shape[:2], size, size), np.float32)
         for clip, rng, target in zip(clips, rngs, out, strict=True):
-            top = left = margin
+            top, left, mirrored = margin, margin, False
             if self.split == "train":
                 top, left = rng.integers(2 * margin + 1, size=2)
-                clip = clip[:, :, :: rng.choice([1, -1])]
-            np.divide(clip[:, top : top + size, left : left + size], np.float32(255), out=target)
+                mirrored = bool(rng.choice([False, True]))
+            _crop(clip, top, left, mirrored, target)
         return out
+
+
+@kernel
+def _crop(clip: np.ndarray, top: int, left: int, mirrored: bool, out: np.ndarray) -> None:
+    """Cut a window from 8-bit frames, and scale it to [0, 1]. NumPy is slow on a mirrored view."""
+    count, height, width = out.shape
+    left = clip.shape[2] - left - width if mirrored else left
+    for frame in range(count):
+        for row in range(height):
+            source, target = clip[frame, top + row, left:], out[frame, row]
+            if mirrored:
+                for t in range(width):
+                    target[t] = np.float32(source[np.uint64(width - 1 - t)]) / np.float32(255)
+            else:
+                for t in range(width):
+                    target[t] = np.float32(source[t]) / np.float32(255)

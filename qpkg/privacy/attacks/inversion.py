@@ -190,13 +190,18 @@ class _Search:
         self.candidates.append((x, misfit))
 
     def smoothest(self, weights: np.ndarray) -> np.ndarray:
-        k, shape = self.solver.k, (*self.grid, len(self.candidates))
-        patches = np.stack([x.T for x, _ in self.candidates], axis=1).reshape(*shape, k, k)
-        # A few steps leave a true solution with a small misfit still, which must not condemn it.
-        misfits = np.stack([m for _, m in self.candidates], axis=1).reshape(shape)
-        misfits /= 2 * (self.error + 2e-4) ** 2
+        (count, *shape), k = (*self.grid, len(self.candidates)), self.solver.k
         weights = weights.astype(float)  # so that the kernel compiles only once
-        chosen = in_threads(lambda i: choose(patches[i], misfits[i], *weights[i]), range(shape[0]))
+
+        def one(i: int) -> np.ndarray:
+            span = slice(i * shape[0] * shape[1], (i + 1) * shape[0] * shape[1])
+            patches = np.stack([x[:, span].T for x, _ in self.candidates], axis=1)
+            misfits = np.stack([misfit[span] for _, misfit in self.candidates], axis=1)
+            # A few steps leave a true solution with a small misfit, which must not condemn it.
+            misfits /= 2 * (self.error + 2e-4) ** 2
+            return choose(patches.reshape(*shape, k, k), misfits.reshape(shape), *weights[i])
+
+        chosen = in_threads(one, range(count))
         return self.pictures(np.reshape(chosen, (-1, k * k)).T)
 
     def from_neighbours(self, pictures: np.ndarray, shares: tuple[float, float]) -> np.ndarray:

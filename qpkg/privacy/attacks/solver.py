@@ -8,7 +8,8 @@ from qpkg.quantum import jit, kernel, patches
 from qpkg.quantum.program import assemble
 from qpkg.threads import in_threads
 
-LANES = 2048  # patches stepped together, in cache
+LANES = 8192  # patches stepped by one call: with fewer, threads queue for the interpreter
+BLOCK = 256  # of those, the patches whose equations are solved together, in cache
 MAX_STEP = 0.2
 DERIVATIVE = np.array([[0, 0, 0], [0, 0, 1], [0, -1, 0]])  # of (1, sin, cos), in that basis
 f32 = np.float32
@@ -62,7 +63,7 @@ class Solver:
                 np.array(z[:, span], f32, order="C"),
             )
             towards = np.array(x if anchor is None else anchor[:, span], f32, order="C")
-            system = np.empty((n + 1, n + 1, x.shape[1]))
+            system = np.empty((n + 1, n + 1, BLOCK))
             for _ in range(steps):
                 _step(x, target, towards, anchor is None, float(pull), self.evaluate(x), system)
             error = self.evaluate(x)[: len(z)] - target
@@ -77,63 +78,71 @@ def _step(
     x: np.ndarray, z: np.ndarray, anchor: np.ndarray, flatten: bool, pull: float,
     values: np.ndarray, system: np.ndarray,
 ) -> None:  # fmt: skip
-    """Move x by one step. Loops stand where slices would, since they compile far sooner."""
-    (n, lanes), longest = x.shape, system[-1, 0]
-    if flatten:
+    """Move x by one step. Loops compile far sooner than assignments to slices."""
+    n, longest = len(x), system[-1, 0]
+    for first in range(0, x.shape[1], system.shape[2]):
+        lanes = min(system.shape[2], x.shape[1] - first)
+        if flatten:
+            for t in range(lanes):
+                longest[t] = 0
+            for wire in range(n):
+                pixel = x[wire, first:]
+                for t in range(lanes):
+                    longest[t] += pixel[t] * (1 / n)
+            for wire in range(n):
+                mean = anchor[wire, first:]
+                for t in range(lanes):
+                    mean[t] = longest[t]
+        _normal_equations(x, z, anchor, pull, values, system, first, lanes)
+        _eliminate(system, lanes)
         for t in range(lanes):
-            longest[t] = 0
+            longest[t] = MAX_STEP
         for wire in range(n):
             for t in range(lanes):
-                longest[t] += x[wire, t] * (1 / n)
+                longest[t] = max(longest[t], abs(system[wire, n, t]))
+        for t in range(lanes):
+            longest[t] = MAX_STEP / longest[t]
         for wire in range(n):
+            pixel = x[wire, first:]
             for t in range(lanes):
-                anchor[wire, t] = longest[t]
-    _normal_equations(x, z, anchor, pull, values, system)
-    _eliminate(system)
-    for t in range(lanes):
-        longest[t] = MAX_STEP
-    for wire in range(n):
-        for t in range(lanes):
-            longest[t] = max(longest[t], abs(system[wire, n, t]))
-    for wire in range(n):
-        for t in range(lanes):
-            moved = x[wire, t] + system[wire, n, t] * (MAX_STEP / longest[t])
-            x[wire, t] = min(max(moved, 0.0), 1.0)
+                pixel[t] = min(max(pixel[t] + system[wire, n, t] * longest[t], 0.0), 1.0)
 
 
 @jit.helper
 def _normal_equations(
     x: np.ndarray, z: np.ndarray, anchor: np.ndarray, pull: float,
-    values: np.ndarray, system: np.ndarray,
+    values: np.ndarray, system: np.ndarray, first: int, lanes: int,
 ) -> None:  # fmt: skip
     """Fill the upper triangle of JᵀJ and, in the last column, the right-hand side."""
-    (n, lanes), m = x.shape, len(z)
+    n, m = len(x), len(z)
     for i in range(n):
         for j in range(i, n + 1):
             for t in range(lanes):
                 system[i, j, t] = 0
         diagonal, right = system[i, i], system[i, n]
         for output in range(m):
-            slope, value, target = values[m + m * i + output], values[output], z[output]
+            slope = values[m + m * i + output, first:]
+            value, target = values[output, first:], z[output, first:]
             for t in range(lanes):
                 error = float(target[t] - value[t])
                 right[t] += np.pi * slope[t] * error
                 diagonal[t] += 0.3 * error * error  # damping that fades as the fit closes
             for j in range(i, n):
-                entry, other = system[i, j], values[m + m * j + output]
+                entry, other = system[i, j], values[m + m * j + output, first:]
                 for t in range(lanes):
                     entry[t] += np.pi**2 * slope[t] * other[t]
+        pixel, towards = x[i, first:], anchor[i, first:]
         for t in range(lanes):
-            right[t] += pull * (anchor[i, t] - x[i, t])
+            right[t] += pull * (towards[t] - pixel[t])
             # Hold a pixel that is pressed against black or white, and let the others move.
-            held = (x[i, t] <= 0) & (right[t] < 0) | (x[i, t] >= 1) & (right[t] > 0)
+            held = (pixel[t] <= 0) & (right[t] < 0) | (pixel[t] >= 1) & (right[t] > 0)
             diagonal[t] += 1e6 if held else pull
 
 
 @jit.helper
-def _eliminate(system: np.ndarray) -> None:
+def _eliminate(system: np.ndarray, lanes: int) -> None:
     """Solve symmetric systems in place, leaving the solutions in the last column."""
-    n, lanes = len(system) - 1, system.shape[2]
+    n = len(system) - 1
     for i in range(n):
         pivot = system[i, i]
         for t in range(lanes):
