@@ -68,7 +68,9 @@ def whose(results: Results) -> HTML:
         + ", ".join(f"{n['clips']:,} {split} clips" for split, n in splits.items())
         + (
             f" ({n} test speakers)"
-            if (n := splits["test"]["speakers"]) > 1 and "speakers unknown" not in name
+            if (n := splits["test"]["speakers"]) > 1
+            # One talker's sentences stand in for speakers, and so do files of unknown speakers.
+            and not re.search(", talker |speakers unknown", name)
             else ""
         )
         for name, splits in record.get("corpora", {}).items()

@@ -1,13 +1,15 @@
 """Interactive figures. Python computes every value, and ``static/widgets.js`` only shows them."""
 
+import html
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from itertools import product
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from IPython.display import HTML
 
 from qpkg import Circuit, Noise, invert, plots, quanvolve
 from qpkg.data.features import to_sound
@@ -34,14 +36,29 @@ def _spoken(shots: int | None) -> str:
     return f"{shots:,} shot{'s' * (shots > 1)}" if shots else "exact expectations"
 
 
+def _player(title: str, mel: np.ndarray) -> str:
+    return f'<audio controls aria-label="{title}" src="{sound_uri(to_sound(mel))}"></audio>'
+
+
+def listen(voices: Mapping[str, np.ndarray], *, drawn: bool = False) -> HTML:
+    """Give each spectrogram a player under its title, and draw it too if asked."""
+    parts = []
+    for title, mel in zip(map(html.escape, voices), voices.values(), strict=True):
+        sound = _player(title, mel)
+        parts.append(
+            _figure(picture_uri(mel[::-1]), title, f"Spectrogram: {title}", sound)
+            if drawn
+            else f"<p>{title}<br>{sound}</p>"
+        )
+    return HTML(f'<div class="{"panels" if drawn else "players"}">{"".join(parts)}</div>')
+
+
 def three_stages(faces: Sequence[np.ndarray], mels: Sequence[np.ndarray]) -> str:
     """Show a face and a voice as they are, as features, and as recovered."""
     figures = []
     for title, face, mel in zip(["Original", "Encoded", "Recovered"], faces, mels, strict=True):
         voice = f'<img src="{picture_uri(mel[::-1])}" alt="{title} spectrogram of the word yes">'
-        voice += (
-            f'<audio controls aria-label="{title} voice" src="{sound_uri(to_sound(mel))}"></audio>'
-        )
+        voice += _player(f"{title} voice", mel)
         figures.append(_figure(picture_uri(face), title, f"{title} face", voice))
     return f'<div class="panels">{"".join(figures)}</div>'
 
