@@ -1,6 +1,7 @@
 import os
 import tracemalloc
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -94,6 +95,22 @@ def test_a_window_takes_the_same_moments_of_sound_and_picture(lrw):
     np.testing.assert_array_equal(read_wave(file, 10, 5), wave[8 * 640 : 13 * 640])
     np.testing.assert_array_equal(read_frames([file], [0], 5)[0], frames[[0, 0, 0, 1, 2]])
     assert not read_wave(file, 0, 5)[: 2 * 640].any()
+
+
+def test_a_training_clip_is_a_window_of_its_frames_or_of_their_mirror_image(lrw, rng, monkeypatch):
+    corpus, _ = cached(talkers("lrw", lrw), lrw / "cache", size=24)
+    frames = rng.integers(256, size=(8, 29, 24, 24), dtype=np.uint8)
+    monkeypatch.setattr("qpkg.data.word_clips.read_frames", lambda *_: frames)
+    clips, found = WordClips(corpus, "train", 29, {}, ["video"]), []
+    for epoch in range(4):
+        for clip, whole in zip(clips.batch(np.arange(8), epoch)[0], frames, strict=True):
+            (place,) = (
+                (top, left, way)
+                for top, left, way in product(range(3), range(3), (1, -1))
+                if np.allclose(clip, whole[:, top : top + 22, left : left + 22][..., ::way] / 255)
+            )
+            found.append(place)
+    assert [len(set(choices)) for choices in zip(*found, strict=True)] == [3, 3, 2]
 
 
 def test_only_training_batches_change_with_the_epoch(lrw):

@@ -42,6 +42,15 @@ def test_augmentation_stays_in_range_and_stops_outside_training():
     assert Augment().eval()(x) is x
 
 
+def test_bfloat16_leaves_the_augmentation_and_the_circuit_exact():
+    model, x, found = keyword_spotter("quanv+uatt"), torch.rand(8, 1, 60, 126), []
+    for halved in False, True:
+        torch.manual_seed(0)
+        with torch.autocast("cpu", torch.bfloat16, enabled=halved):
+            found.append(model.front(model.augment(x)))
+    assert found[0].equal(found[1])
+
+
 @pytest.mark.parametrize("shots", [None, 50])
 def test_a_fixed_qnode_runs_once_as_a_front_end_and_as_a_protector(shots, tmp_path, monkeypatch):
     (tmp_path / f"patch_{shots}.py").write_text(

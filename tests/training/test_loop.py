@@ -54,6 +54,21 @@ def test_a_killed_run_resumes_exactly_and_never_repeats(splits, optimizer, tmp_p
     assert saved == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("mixed", [False, True])
+def test_steps_are_in_bfloat16_only_if_asked_and_native_and_tests_never_are(splits, mixed):
+    recipe, seen = replace(RECIPE, mixed_precision=mixed), set()
+
+    def watched():
+        model = build()
+        model.register_forward_hook(lambda module, _, out: seen.add((module.training, out.dtype)))
+        return model
+
+    run = fit(watched, splits, recipe, seed=0, cache=None)
+    halved = mixed and recipe.halves(next(run.model.parameters()).device)
+    assert seen == {(True, torch.bfloat16 if halved else torch.float32), (False, torch.float32)}
+    assert run.validation_accuracy > 0.9
+
+
 def test_other_data_settings_or_seeds_train_anew(splits, tmp_path):
     recipe = replace(RECIPE, epochs=1)
     relabelled = splits | {"train": Arrays(splits["train"].inputs, 1 - splits["train"].targets)}
