@@ -191,7 +191,7 @@ def yang() -> list[Any]:
         (
             "Sec. 4.5",
             "correlated and richer acoustic features",
-            "The maps correlate more with quanv (gain in r)",
+            "With quanv, the maps follow the spectrogram more closely (gain in r)",
             "saliency",
             sharper_maps,
             0,
@@ -252,11 +252,10 @@ def wang() -> list[Any]:
     ]
     for view, higher, lower in [("video", "quanv", "original"), *orders]:
         quote = "the quantum privatized data retains relatively less information"
-        quote = (
-            "quantum privatized data retain more information in the lip region"
-            if view == "lips"
-            else quote
-        )
+        if lower == "original":
+            quote = "the IISR values … follow the trend of Original < Baseline < Quantum"
+        if view == "lips":
+            quote = "quantum privatized data retain more information in the lip region"
         statement = f"{view.capitalize()}: IISR of {higher} exceeds that of {lower} (least gap)"
         measure = partial(iisr_gap, view=view, higher=higher, lower=lower)
         size = published_gap(published("wang2023-table2"), view, higher, lower)

@@ -27,7 +27,10 @@ QUESTIONS = {
     ("Wang 2023", "attacks"): "Do the features resist being turned back?",
 }
 MEANINGS = {
-    "untested": "The run lacks a model or a protector, or its baseline or control failed",
+    "untested": (
+        "The run lacks a model, a protector, enough test speakers or a score for each, "
+        "or its baseline or control failed"
+    ),
     "not testable at this scale": "An accuracy is claimed on a corpus that the run did not use",
     "refuted": "With two seeds or more, the whole interval is below the floor",
     "reproduced": "With two seeds or more, the whole interval is above the bar",
