@@ -270,6 +270,7 @@ def wang() -> list[Any]:
             "attacks",
             backwards,
             bar=LOST,
+            ours=True,
         ),
         Claim(
             "Sec. V-D",
