@@ -28,8 +28,8 @@ QUESTIONS = {
 }
 MEANINGS = {
     "untested": (
-        "The run lacks a model, a protector, enough test speakers or a score for each, "
-        "or its baseline or control failed"
+        "The run lacks something that this claim's test needs, such as a model, a protector or "
+        "enough test speakers, or its baseline or control failed"
     ),
     "not testable at this scale": "An accuracy is claimed on a corpus that the run did not use",
     "refuted": "With two seeds or more, the whole interval is below the floor",
