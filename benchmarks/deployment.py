@@ -32,7 +32,7 @@ def run(*command: object) -> float:
 
 def commands(folder: Path) -> Iterator[Row]:
     numpy = partial(run, sys.executable, "-c", "import numpy")
-    yield "qpkg --help", rate(partial(run, *QPKG, "--help"), 1), "import numpy", rate(numpy, 1)
+    yield "`qpkg --help`", rate(partial(run, *QPKG, "--help"), 1), "import numpy", rate(numpy, 1)
     every = sorted(folder.glob("*/*.wav")) or recordings(folder)
     for source, count in (every[0], 1), (folder, len(every)):
         with tempfile.TemporaryDirectory() as out:
@@ -40,7 +40,7 @@ def commands(folder: Path) -> Iterator[Row]:
             ours = min(run(*encode, f"{out}/{n}") for n in range(2))
             theirs = run(sys.executable, BY_HAND, f"{out}/all.npy", *every[:count])
         yield (
-            f"qpkg encode: {count:,} clip(s)",
+            f"qpkg encode: {count:,} clip{'s' * (count > 1)}",
             count / ours,
             "librosa and PennyLane",
             count / theirs,

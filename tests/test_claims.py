@@ -95,7 +95,7 @@ def test_a_failed_attack_counts_only_beside_a_control_that_works(control, eer, v
     )
     runs = runs.assign(kind="speech", low=runs["eer"] - 0.02, high=runs["eer"] + 0.02)
     results = Results.of("reidentification", {"data": "mine"}, {"": runs})
-    assert verdict in yours(results, tmp_path)["It hides the speaker (EER, %)"]
+    assert verdict in yours(results, tmp_path)["quanv hides the speaker (EER, %)"]
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@
 const SMALLEST_EQUATION = 0.75; // of its usual size
 const PHONE = matchMedia("(max-width: 767px)");
 const LONG_CELL = 22; // characters: a longer one takes a whole line of its stacked row
+const NARROW_COLUMN = 110; // pixels
 
 const overflows = (box, slack = 1) => box.scrollWidth > box.clientWidth + slack;
 
@@ -51,13 +52,23 @@ function labelCells(table) {
   table.classList.add("labelled");
 }
 
+// Whether a cell's text runs to four lines or more in a narrow column.
+function isCramped(cell) {
+  const text = new Range();
+  text.selectNodeContents(cell);
+  const lines = text.getBoundingClientRect().height / parseFloat(getComputedStyle(cell).lineHeight);
+  return cell.clientWidth < NARROW_COLUMN && lines > 3.5;
+}
+
 // A table that is too wide is set tighter. On a phone, if that fails, it becomes a list of its rows.
 function fitTable(table) {
   table.classList.remove("tight", "stacked");
   table.classList.toggle("tight", overflows(table.parentElement));
-  if (!PHONE.matches || !overflows(table.parentElement)) return;
+  if (!PHONE.matches) return;
+  if (!overflows(table.parentElement) && ![...table.querySelectorAll("td")].some(isCramped)) return;
   if (!table.classList.contains("labelled")) labelCells(table);
-  table.classList.replace("tight", "stacked");
+  table.classList.remove("tight");
+  table.classList.add("stacked");
 }
 
 function fitEquation(box) {

@@ -199,7 +199,7 @@ def yang() -> list[Any]:
         (
             "Abstract",
             "to avoid privacy leakage attacks",
-            "It hides the speaker (EER, %)",
+            "quanv hides the speaker (EER, %)",
             "reidentification",
             speaker_eer,
             FAILED_EER,

@@ -68,6 +68,14 @@ def test_a_table_too_wide_for_a_phone_keeps_each_value_with_its_names(visit):
         expect(row).to_have_text(" ".join(shown), use_inner_text=True)
 
 
+def test_on_a_phone_no_table_squeezes_its_sentences_into_a_narrow_column(visit):
+    cells = visit("book/errata", 360).locator("article td")
+    widths = cells.evaluate_all(
+        "(all) => all.filter((c) => c.innerText.length > 60).map((c) => c.clientWidth)"
+    )
+    assert widths and min(widths) > 200
+
+
 def test_on_a_phone_each_claim_shows_its_verdict_its_evidence_and_its_command(site, visit):
     tab = visit("notebooks/claims", 360)
     claims = tab.locator(".claim")
