@@ -65,16 +65,26 @@ def make(students: Path, out: Path, which: str = "circuit") -> Path:
     for _ in names:
         rng = np.random.default_rng()
         given, truth = lab.challenge(_secret_speech(rng), rng)
-        handouts.append(io.BytesIO())  # packed at once: a large class's arrays would fill memory
-        np.savez_compressed(handouts[-1], allow_pickle=False, format=lab.FORMAT, **given)
+        # Packed at once: a large class's arrays would fill memory.
+        handouts.append(_packed({"format": np.array(lab.FORMAT), **given}))
         truths.append(truth)
     answers = {part: np.stack([truth[part] for truth in truths]) for part in truths[0]}
     with replacing(secrets, private=True) as partial:
         np.savez(partial, allow_pickle=False, format=lab.FORMAT, names=names, **answers)
     for name, handout in zip(names, handouts, strict=True):
         with replacing(out / f"{name}.npz") as partial:
-            partial.write_bytes(handout.getvalue())
+            partial.write_bytes(handout)
     return secrets
+
+
+def _packed(arrays: dict[str, np.ndarray]) -> bytes:
+    """Return a .npz file. NumPy's level of compression is far slower on random bits."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, values, allow_pickle=False)
+    return file.getvalue()
 
 
 def _grade(

@@ -22,8 +22,8 @@ def challenge(target: np.ndarray, rng: np.random.Generator) -> tuple[Arrays, Arr
     known = rng.uniform(0.1, 0.4, target.shape) + rng.choice([0, 0.5], target.shape)
     given = {"axes": AXES, "known": known.astype(np.float32)}
     for name, picture in ("known_bits", known), ("target_bits", target):
-        chances = np.array([chance_of_one(picture, pad, axis) for axis in AXES])
-        given[name] = (rng.random(chances.shape) < chances).astype(np.int8)
+        chances = {axis: chance_of_one(picture, pad, axis) for axis in "ZX"}
+        given[name] = np.array([rng.random(target.shape) < chances[axis] for axis in AXES], np.int8)
     return given, {"pad": pad, "target": target}
 
 

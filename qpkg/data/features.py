@@ -53,7 +53,7 @@ def to_sound(mel: np.ndarray) -> np.ndarray:
         spectra = _spectra(_padded(wave, WINDOW, "constant"), WINDOW, HOP)
         spectra = np.moveaxis(spectra, 0, -2)
         ahead, before = spectra + MOMENTUM * (spectra - before), spectra
-        wave = _wave(magnitudes * ahead / (np.abs(ahead) + 1e-20))
+        wave = _wave(ahead * (magnitudes / (np.abs(ahead) + 1e-20)))  # a real division is faster
     return np.asarray(wave / np.abs(wave).max(), np.float32)
 
 

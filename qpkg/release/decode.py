@@ -16,6 +16,7 @@ from qpkg.files import replacing
 from qpkg.privacy.counts import corrected_counts
 from qpkg.release.folder import MANIFEST, read_manifest
 from qpkg.results import as_csv
+from qpkg.threads import in_threads
 
 Rows = dict[str, list[tuple[str, int]]]  # for each part, each row's file and clip
 
@@ -96,20 +97,26 @@ def _recordings(
     stems = Counter(
         _stem(file).lower() for part in rows.values() for file, clip in part if not clip
     )
+
+    def rebuild(recording: tuple[str, dict[int, np.ndarray]]) -> Path:
+        file, found = recording
+        # Two recordings that differ only in their suffix each keep it.
+        target = out / (file if stems[_stem(file).lower()] > 1 else _stem(file))
+        if not target.resolve().is_relative_to(out.resolve()):
+            raise ValueError(f"{key.path} names {file}, which lies outside {out}")
+        clips = []
+        for clip in sorted(found):
+            clips.append(qpkg.invert(found[clip], made.layer, noise=noise)[:, 0])
+            progress.update()
+        return _write(target, np.concatenate(clips), manifest["stream"])
+
     written = []
     with tqdm(total=sum(manifest["parts"].values()), unit="clip", delay=1) as progress:
         for part, values in _parts(features, manifest):
             files: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
             for (file, clip), z in zip(rows[part], values, strict=True):
-                files[file][clip] = qpkg.invert(z, made.layer, noise=noise)[:, 0]
-                progress.update()
-            for file, found in files.items():  # all of a file's clips are in one part
-                clips = np.concatenate([found[clip] for clip in sorted(found)])
-                # Two recordings that differ only in their suffix each keep it.
-                target = out / (file if stems[_stem(file).lower()] > 1 else _stem(file))
-                if not target.resolve().is_relative_to(out.resolve()):
-                    raise ValueError(f"{key.path} names {file}, which lies outside {out}")
-                written.append(_write(target, clips, manifest["stream"]))
+                files[file][clip] = z  # all of a file's clips are in one part
+            written += in_threads(rebuild, list(files.items()))
     return written
 
 
