@@ -76,3 +76,4 @@ profile:
       more_seeds: [5, 6, 7, 8, 9]
     avsr:
       protectors: [original, dct-released, quanv, dct]
+      mixed_precision: false  # on a CPU, these small networks gain nothing by it
