@@ -3,18 +3,21 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: book test test-code test-chapters lint refresh benchmark
+.PHONY: book test test-code test-running test-chapters lint refresh benchmark
 
 book: $(INSTALLED)
 	$(BIN)/qpkg book
 
-# Two jobs of one thread finish sooner than one job of two.
+# Jobs of one thread and of about equal length keep two cores busy to the end.
 test: lint
-	OMP_NUM_THREADS=1 $(MAKE) -j2 test-code test-chapters
+	OMP_NUM_THREADS=1 $(MAKE) -j3 test-code test-running test-chapters
+
+test-code: $(INSTALLED)
+	$(BIN)/pytest -q --ignore tests/running
 
 # This also builds the site, from the committed outputs.
-test-code: $(INSTALLED)
-	$(BIN)/pytest -q
+test-running: $(INSTALLED)
+	$(BIN)/pytest -q tests/running
 
 test-chapters: $(INSTALLED)
 	rm -rf notebooks/_build
