@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from threading import current_thread
 from typing import TypeVar
 
 import numba
@@ -13,7 +14,8 @@ Result = TypeVar("Result")
 
 def in_threads(task: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     """Map over jobs. Unlike Numba's own pools, this survives forks and concurrent callers."""
-    if len(jobs) < 2 or THREADS < 2:
+    nested = current_thread().name.startswith(__name__)  # the outer pool has every core already
+    if len(jobs) < 2 or THREADS < 2 or nested:
         return [task(job) for job in jobs]
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(THREADS, __name__) as pool:
         return list(pool.map(task, jobs))
