@@ -6,7 +6,6 @@ profile:
   batch_size: 32
   learning_rate: 0.004
   augment: true
-  mixed_precision: true
   # noise
   conditions: [depolarising 0.5, 16 shots, 1 shot, vigo, melbourne]
   # ablations
@@ -76,4 +75,5 @@ profile:
       more_seeds: [5, 6, 7, 8, 9]
     avsr:
       protectors: [original, dct-released, quanv, dct]
-      mixed_precision: false  # on a CPU, these small networks gain nothing by it
+    noise:
+      mixed_precision: true
