@@ -55,7 +55,7 @@ def fingerprint(*things: Any) -> Fingerprint:
             if type(thing) is not tuple and not isinstance(thing, CodeType | frozenset):
                 seen[id(thing)] = len(seen), thing  # kept, so that no other object gets its id
             if isinstance(thing, type | FunctionType):
-                foreign |= (thing.__module__ or "").partition(".")[0] not in FAMILIAR
+                foreign |= _home(thing).partition(".")[0] not in FAMILIAR
             parts = list(_parts(thing))
             digest.update(f"{len(parts)} parts;".encode())
             waiting += reversed(parts)
@@ -85,8 +85,8 @@ def _parts(thing: Any) -> Iterable[Any]:
             return thing.co_code, thing.co_names, *thing.co_consts
         case FunctionType():
             return _function(thing)
-        case type() if _is_library(thing.__module__):
-            return thing.__qualname__, _edition(thing.__module__)
+        case type() if _is_library(_home(thing)):
+            return thing.__qualname__, _edition(_home(thing))
         case type():
             return thing.__bases__, _members(thing)
         case ModuleType():
@@ -107,11 +107,11 @@ def _instance(thing: Any) -> Iterable[Any]:
         return []
     if callable(getattr(type(thing), "identity", None)):
         return type(thing), thing.identity()
-    if type(thing).__module__.startswith(("numba", "functools", "builtins")):
+    if _home(type(thing)).startswith(("numba", "functools", "builtins")):
         with suppress(AttributeError):  # compiled, cached, static and class functions
             return [thing.__wrapped__]
     if hasattr(thing, "__dict__") and not isinstance(thing, np.ufunc):
-        from_pennylane = type(thing).__module__.startswith("pennylane")
+        from_pennylane = _home(type(thing)).startswith("pennylane")
         kept = vars(thing).keys() - (TRACES if from_pennylane else set())
         return type(thing), {name: value for name, value in vars(thing).items() if name in kept}
     slots = [getattr(thing, name, None) for name in getattr(type(thing), "__slots__", ())]
@@ -167,6 +167,11 @@ def _members(holder: Any) -> dict[str, Any]:
         for name, value in sorted(vars(holder).items())
         if not name.startswith(("__", "_abc_")) or inspect.isfunction(value)
     }
+
+
+def _home(thing: type | FunctionType) -> str:
+    """Name the defining module. The type of a compiled function may have no name for it."""
+    return thing.__module__ if isinstance(thing.__module__, str) else "builtins"
 
 
 @cache

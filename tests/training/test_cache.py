@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import av
 import numpy as np
 import pytest
 
@@ -93,6 +94,10 @@ def test_a_function_edited_in_a_cell_counts():
 
     scope = {"__name__": "__main__"}
     assert cell("x + 1") == cell("x + 1") != cell("x + 2")
+
+
+def test_compiled_functions_are_told_apart():
+    assert fingerprint(av.open) == fingerprint(av.open) != fingerprint(av.logging.get_level)
 
 
 def test_a_key_is_the_same_in_any_process():
