@@ -4,14 +4,8 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.11
-  - pytorch-cpu=2.13.0 # for a GPU, pytorch-gpu
-  - jupyter-book<2
-  - matplotlib-base
-  - nbval
-  - papermill
-  - scikit-image
-  - seaborn
+  - python=3.14
   - pip
-  - pip:
-      - --editable . # brings PennyLane, Qiskit and the rest of pyproject.toml
+  - pip: # conda-forge has neither PennyLane nor this torch
+      - --constraint constraints.txt
+      - --editable .

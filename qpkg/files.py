@@ -41,7 +41,7 @@ def writable_folder(folder: Path) -> Path:
     """Make a folder, or say why nothing can be written there."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
+    except FileExistsError, NotADirectoryError:
         raise ValueError(f"{folder} is not a folder, and a file is in its way") from None
     if not os.access(folder, os.W_OK):
         raise PermissionError(f"you may not write in {folder}")

@@ -44,7 +44,7 @@ def fingerprint(*things: Any) -> Fingerprint:
     digest, foreign, waiting = hashlib.sha256(), False, [things]
     seen: dict[int, tuple[int, Any]] = {}
     while waiting:
-        thing: Any = waiting.pop()
+        thing = _resolved(waiting.pop())
         if isinstance(thing, PLAIN):
             digest.update(f"{thing!r};".encode(errors="replace"))
         elif isinstance(thing, memoryview):
@@ -135,12 +135,21 @@ def _function(function: FunctionType) -> Iterator[Any]:
     reached = [function.__globals__[name] for name in names if name in function.__globals__]
     reached += [] if ours else _imported_inside(code, function.__globals__.get("__package__"))
     followed = set()
-    for value in reached:
+    for value in map(_resolved, reached):
         if not isinstance(value, ModuleType) or _is_library(value.__name__):
             yield value
         elif value not in followed:
             followed.add(value)
             reached += [getattr(value, name) for name in names if name in dir(value)]
+
+
+def _resolved(thing: Any) -> Any:
+    """Carry out a ``lazy`` import of Python 3.15, so that its code counts before its first use."""
+    if type(thing).__name__ != "lazy_import":
+        return thing
+    with suppress(ImportError):  # the code may do without it
+        return thing.resolve()
+    return None
 
 
 def _names(code: CodeType) -> list[str]:
@@ -166,6 +175,7 @@ def _members(holder: Any) -> dict[str, Any]:
         name: value
         for name, value in sorted(vars(holder).items())
         if not name.startswith(("__", "_abc_")) or inspect.isfunction(value)
+        if not name.startswith("__annotate")  # it reaches the class's docstring and line number
     }
 
 

@@ -31,7 +31,7 @@ class Results:
     @classmethod
     def of(
         cls, chapter: str, record: dict[str, Any], tables: Mapping[str, pd.DataFrame]
-    ) -> "Results":
+    ) -> Results:
         named = {part: table.assign(data=record["data"]) for part, table in tables.items()}
         files = {part: as_csv(table) for part, table in named.items()}
         texts = {part: _text_columns(table) for part, table in named.items()}
@@ -40,7 +40,7 @@ class Results:
         )
 
     @classmethod
-    def load(cls, chapter: str, folder: StrPath = RECORDED) -> "Results":
+    def load(cls, chapter: str, folder: StrPath = RECORDED) -> Results:
         record, folder = provenance(chapter, folder=folder), Path(folder)
         paths = {part: folder / _file(chapter, part) for part in _parts(chapter, record, folder)}
         files = {part: path.read_text("utf-8-sig") for part, path in paths.items()}

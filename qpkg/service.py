@@ -175,7 +175,7 @@ async def _received(request: Request, room: Room) -> AsyncIterator[Upload]:
                     upload.write(chunk)
                     if upload.tell() > until:
                         break
-        except (TimeoutError, ClientDisconnect):
+        except TimeoutError, ClientDisconnect:
             raise HTTPException(408, f"the body took over {UPLOAD_SECONDS} seconds") from None
 
     with Upload() as upload:

@@ -19,7 +19,7 @@ class Estimate(NamedTuple):
     high: float
     seeds: int
 
-    def scaled(self, factor: float, plus: float = 0) -> "Estimate":
+    def scaled(self, factor: float, plus: float = 0) -> Estimate:
         low, high = sorted(factor * end + plus for end in (self.low, self.high))
         return Estimate(factor * self.value + plus, low, high, self.seeds)
 

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import current_thread
-from typing import TypeVar
 
 import numba
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
-def in_threads(task: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+def in_threads[Job, Result](task: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     """Map over jobs. Unlike Numba's own pools, this survives forks and concurrent callers."""
     nested = current_thread().name.startswith(__name__)  # the outer pool has every core already
     if len(jobs) < 2 or THREADS < 2 or nested:

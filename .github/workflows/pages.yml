@@ -14,7 +14,7 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: make book TORCH_INDEX=https://download.pytorch.org/whl/cpu
       - uses: actions/upload-pages-artifact@v5
         with:

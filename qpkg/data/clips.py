@@ -1,5 +1,7 @@
 """Turn files into the clips that protectors take: arrays (N, T, H, W) in [0, 1]."""
 
+from __future__ import annotations  # or signature() fails on names imported for types alone
+
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -111,8 +113,8 @@ def _are_small(paths: Sequence[Path]) -> bool:
 
 
 def read_corpus(
-    corpus: "Corpus", read: Decoder, transform: Transform | None = None
-) -> tuple["Corpus", dict[str, Arrays]]:
+    corpus: Corpus, read: Decoder, transform: Transform | None = None
+) -> tuple[Corpus, dict[str, Arrays]]:
     """Read one clip from each file. Returns the corpus less its bad files, and each split."""
     paths = list(corpus.clips["path"])
     with tqdm(total=len(paths), desc="reading", delay=5, mininterval=2) as progress:
@@ -124,5 +126,5 @@ def read_corpus(
     }
 
 
-def video_clips(corpus: "Corpus") -> tuple["Corpus", dict[str, Arrays]]:
+def video_clips(corpus: Corpus) -> tuple[Corpus, dict[str, Arrays]]:
     return read_corpus(corpus, partial(seconds_of_video, loudest=True))

@@ -1,5 +1,7 @@
 """What the training loop reads."""
 
+from __future__ import annotations  # or signature() fails on names imported for types alone
+
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -53,8 +55,8 @@ class Arrays:
 
 
 def resplit(
-    corpus: "Corpus", splits: Mapping[str, Arrays], new: Any, *, kept_apart: str | None = None
-) -> tuple["Corpus", dict[str, Arrays]]:
+    corpus: Corpus, splits: Mapping[str, Arrays], new: Any, *, kept_apart: str | None = None
+) -> tuple[Corpus, dict[str, Arrays]]:
     """Move each clip, with its inputs, to the split that ``new`` gives for its row."""
     old, places = corpus.clips["split"].to_numpy(), corpus.clips.groupby("split").cumcount().values
     clips = corpus.clips.assign(split=new)

@@ -68,7 +68,7 @@ def filterbanks(waves: np.ndarray) -> np.ndarray:
 
 def _bands(
     waves: np.ndarray,
-    bank: "scipy.sparse.csr_array",
+    bank: scipy.sparse.csr_array,
     hop: int,
     edge: Literal["reflect", "constant"],
     power: int,
@@ -117,7 +117,7 @@ def _hann(window: int) -> np.ndarray:
 
 
 @cache
-def _mel_bank(window: int, bands: int, lowest: float) -> "scipy.sparse.csr_array":
+def _mel_bank(window: int, bands: int, lowest: float) -> scipy.sparse.csr_array:
     """Return triangles of unit area, evenly spaced on Slaney's scale.
 
     That has 15 equal steps up to 1 kHz, and then 27 for each factor of 6.4.

@@ -19,7 +19,7 @@ def read_once(
 ) -> tuple[Corpus, dict[str, Arrays]]:
     """Do as ``read_corpus``. A corpus has one file for each ``settings``, which is replaced."""
     path = cache / "spectrograms" / f"{fingerprint(corpus.name, settings).text}.safetensors"
-    states = "".join(map(_state, corpus.clips["path"], corpus.clips["split"]))
+    states = "".join(map(_state, corpus.clips["path"], corpus.clips["split"], strict=True))
     metadata = METADATA | {"source": fingerprint(read, transform, states).text}
     with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(path, "np") as file:
         if file.metadata() == metadata:

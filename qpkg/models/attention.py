@@ -10,7 +10,7 @@ class AlongTime(nn.Conv2d):
     def __init__(self, n_in: int, n_out: int, *, bias: bool = True) -> None:
         super().__init__(n_in, n_out, (1, 5), padding=(0, 2), bias=bias)
         # About twice as fast for so few channels.
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
 
 def _layer(n_in: int, n_out: int) -> nn.Sequential:

@@ -29,7 +29,7 @@ def _classifier(width: int, n_words: int) -> list[nn.Module]:
 
 
 def _channels_last(*layers: nn.Module) -> nn.Module:
-    return nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return nn.Sequential(*layers).to(memory_format=torch.channels_last)
 
 
 def ds_cnn(channels: int, bands: int, n_words: int, *, width: int = 64) -> nn.Module:

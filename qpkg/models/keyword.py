@@ -3,7 +3,7 @@
 Networks load when first built, so that a name can be checked without torch.
 """
 
-from __future__ import annotations
+from __future__ import annotations  # or signature() fails on names imported for types alone
 
 import copy
 from collections import OrderedDict

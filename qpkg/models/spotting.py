@@ -43,14 +43,14 @@ class Spotting:
     circuit_seed: int = 0
     wrap: bool = False
 
-    def fold(self, number: int, of: int) -> "Spotting":
+    def fold(self, number: int, of: int) -> Spotting:
         """Test on one of several folds of the speakers. A single fold is the corpus's own split."""
         if of == 1:
             return self
         corpus, splits = resplit(self.corpus, self.splits, speaker_folds(self.corpus, number, of))
         return replace(self, corpus=corpus, splits=splits)
 
-    def through(self, layer: Callable[[np.ndarray], np.ndarray]) -> "Spotting":
+    def through(self, layer: Callable[[np.ndarray], np.ndarray]) -> Spotting:
         """Replace each split's inputs, once and for all, by what a function makes of them."""
         splits = {s: Arrays(layer(x.inputs), x.targets) for s, x in self.splits.items()}
         return replace(self, splits=splits)

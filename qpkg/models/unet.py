@@ -32,7 +32,7 @@ class UNet(nn.Module):
         self.bottom = _block(2 * width, 2 * width)
         self.up = nn.ModuleList([_block(4 * width, width), _block(2 * width, width)])
         self.out = nn.Conv2d(width + n_in, 4, 1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.narrow(x)

@@ -1,6 +1,6 @@
 """Every protector by name. Each loads when first made, so that checking a name needs no torch."""
 
-from __future__ import annotations
+from __future__ import annotations  # or signature() fails on names imported for types alone
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any

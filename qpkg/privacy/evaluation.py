@@ -36,7 +36,7 @@ class Score(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, trials: Trials) -> "Score":
+    def of(cls, trials: Trials) -> Score:
         return cls(trials.eer, *trials.eer_interval())
 
 
@@ -58,13 +58,13 @@ class Evaluation:
     def lessons(self) -> Lessons:
         return Lessons(self.splits, self.speakers["train"], self.learner)
 
-    def only(self, words: Collection[str]) -> "Evaluation":
+    def only(self, words: Collection[str]) -> Evaluation:
         """Keep the clips of some words."""
         if missing := set(words) - set(self.corpus.words):
             raise ValueError(f"{self.corpus.name} has no clips of {min(missing)!r}")
         return self._keeping(self.corpus.clips["word"].isin(words).to_numpy())
 
-    def apart(self) -> tuple["Evaluation", "Evaluation"]:
+    def apart(self) -> tuple[Evaluation, Evaluation]:
         """Deal out the training speakers: half to teach a protector, and half to attack it with.
 
         An encoder treats the voices that it learned from differently, which would mislead an
@@ -80,7 +80,7 @@ class Evaluation:
             return self, self
         return self._keeping(teaching | ~training), self._keeping(~teaching)
 
-    def _keeping(self, rows: np.ndarray) -> "Evaluation":
+    def _keeping(self, rows: np.ndarray) -> Evaluation:
         corpus, splits = replace(self.corpus, clips=self.corpus.clips[rows]), {}
         for split, clips in self.splits.items():
             kept = rows[self.corpus.clips["split"] == split]

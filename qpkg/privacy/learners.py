@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, TypeVar, cast
+from typing import ClassVar, cast
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -21,7 +21,6 @@ from qpkg.training.recipe import Recipe
 
 Splits = Mapping[str, Arrays]
 Mapper = Callable[[np.ndarray], np.ndarray]
-Model = TypeVar("Model", bound=nn.Module)
 COMPONENTS = 200  # that the linear attackers keep
 VALUES_FITTED = 2**27  # by a linear attacker's costly steps; it takes an even share of any more
 
@@ -76,7 +75,9 @@ class Learner:
         model = self.train(build, splits, Reconstructing(self.epochs, 8, 1e-2), name)
         return partial(decode_frames, model)
 
-    def train(self, build: Callable[[], Model], splits: Splits, recipe: Recipe, name: str) -> Model:
+    def train[Model: nn.Module](
+        self, build: Callable[[], Model], splits: Splits, recipe: Recipe, name: str
+    ) -> Model:
         run = fit(build, splits, recipe, seed=self.seed, cache=self.cache, name=name)
         return cast(Model, run.model)
 

@@ -1,7 +1,5 @@
 """The circuit that follows the encoding: a list of gates."""
 
-from __future__ import annotations
-
 import json
 import math
 import operator

@@ -4,8 +4,6 @@ A name is one in ``SHAPES``, with a setting in brackets for two of them, inside 
 ``C[01](Adjoint(Rot))`` is an inverted Rot with two controls, on 0 and on 1.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

@@ -132,7 +132,7 @@ class Quanv2d(nn.Module):
         shape = *x.shape[:-3], channels, *out.shape[2:]
         return out if out.shape == shape else out.reshape(shape)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Quanv2d":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Quanv2d:
         # A copy of a device would repeat its shots, and some devices cannot be copied.
         if self.qnode is not None:
             memo[id(self.qnode.device)] = self.qnode.device

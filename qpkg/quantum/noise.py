@@ -1,7 +1,5 @@
 """What stands between the ideal circuit and a real one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -38,7 +38,7 @@ class Window(NamedTuple):
         stride: Size | None = None,
         padding: Size | str = 0,
         in_channels: int | None = None,
-    ) -> "Window":
+    ) -> Window:
         """Check sizes given as for ``Conv2d``."""
         size = _pair("kernel_size", kernel_size, 1)
         steps = size if stride is None else _pair("stride", stride, 1)
@@ -94,7 +94,7 @@ class Window(NamedTuple):
             return np.moveaxis(every[:, :, ::down, ::across], 1, 3)
         return images.unfold(2, tall, down).unfold(3, wide, across).movedim(1, 3)
 
-    def bare(self) -> "Window":
+    def bare(self) -> Window:
         """Return the window for images that are padded already."""
         return Window(self.kernel, self.stride, (0, 0, 0, 0), self.in_channels)
 

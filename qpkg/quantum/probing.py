@@ -31,7 +31,7 @@ class ProbedDevice:
         gates = [op.map_wires(dict(enumerate(wires))) for op in circuit.to_pennylane()]
         tapes = [
             qml.tape.QuantumScript(
-                [*map(qml.RY, np.pi * np.array(pixels), wires), *gates],
+                [*map(qml.RY, np.pi * np.array(pixels), wires, strict=True), *gates],
                 [qml.probs(wires)],
                 shots=shots or device.shots,
             )

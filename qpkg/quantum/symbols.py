@@ -90,7 +90,7 @@ class Recording:
             self.end(f"it computes with a {type(value).__name__} and its inputs")
         return self.nodes.setdefault(("number", float(value)), len(self.nodes))
 
-    def call(self, name: str, *operands: Any) -> "Symbol":
+    def call(self, name: str, *operands: Any) -> Symbol:
         node = name, *map(self.number, operands)
         number = self.nodes.setdefault(node, len(self.nodes))
         if name in COMPARISONS or self._truths.issuperset(node[1:]):
@@ -244,13 +244,13 @@ class Symbol(_Traced):
 
     item = __float__
 
-    def __neg__(self) -> "Symbol":
+    def __neg__(self) -> Symbol:
         return self.recording.call("negative", self)
 
-    def __abs__(self) -> "Symbol":
+    def __abs__(self) -> Symbol:
         return self.recording.call("absolute", self)
 
-    def __deepcopy__(self, memo: Any) -> "Symbol":
+    def __deepcopy__(self, memo: Any) -> Symbol:
         return self
 
 

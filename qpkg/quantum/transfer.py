@@ -61,7 +61,7 @@ class Process:
     measured: Sequence[int]  # the wire that each output reads
 
     @classmethod
-    def ideal(cls, circuit: Circuit) -> "Process":
+    def ideal(cls, circuit: Circuit) -> Process:
         """Describe a noiseless circuit."""
         circuit = circuit.decomposed()
         angles = np.array(circuit.angles)

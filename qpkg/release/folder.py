@@ -4,6 +4,8 @@ A part waits beside the key until the key names its rows and the manifest lists 
 moves in. Wherever a run is killed, the next finds each part either waiting or in place.
 """
 
+from __future__ import annotations  # or signature() fails on names imported for types alone
+
 import errno
 import json
 import secrets
@@ -32,7 +34,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
         if (manifest["format"], manifest["version"]) == (FORMAT, VERSION):
             return manifest
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         pass
     raise ValueError(f"{folder} holds files that are not {FORMAT} {VERSION}: choose another --out")
 
@@ -40,7 +42,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 class Release:
     """Opens ``folder``, or starts it with the facts in ``about``. The caller holds both locks."""
 
-    def __init__(self, folder: Path, key: "Key", about: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, key: Key, about: dict[str, Any]) -> None:
         self.folder, self.key = folder, key
         self.waiting = key.path.with_name(f".{key.path.name}.waiting")
         new = {"format": FORMAT, "version": VERSION, "release": secrets.token_hex(8), **about}

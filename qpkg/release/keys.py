@@ -29,7 +29,7 @@ class Key:
     parts: list[dict[str, Any]]
 
     @classmethod
-    def create(cls, path: Path, made: Protector, **settings: Any) -> "Key":
+    def create(cls, path: Path, made: Protector, **settings: Any) -> Key:
         state = {name: value.cpu().contiguous() for name, value in made.state_dict().items()}
         header = {"format": FORMAT, "version": VERSION, "key_id": secrets.token_hex(8), **settings}
         header["state"] = base64.b64encode(safetensors.torch.save(state)).decode()
@@ -38,14 +38,14 @@ class Key:
         return cls(path, header, [])
 
     @classmethod
-    def load(cls, path: Path) -> "Key":
+    def load(cls, path: Path) -> Key:
         # What follows the last newline is a line that a crash cut short.
         lines = path.read_bytes().split(b"\n")[:-1]
         try:
             header, *parts = map(json.loads, lines)
             if header["format"] != FORMAT or header["version"] not in (1, VERSION):
                 raise ValueError
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise ValueError(f"{path} is not a {FORMAT} file of version 1 or {VERSION}") from None
         return cls(check_private(path).resolve(), header, parts)
 

@@ -143,6 +143,6 @@ def _check_replaceable(path: Path) -> None:
         # The first release marked its notebooks only by hiding papermill's cell.
         if ["injected-parameters", "remove-cell"] in tags or written == _digest(notebook["cells"]):
             return
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         pass
     raise ValueError(f"{path} is not as a run left it: move it, or choose another --out")

@@ -144,7 +144,7 @@ def _single(name: str, value: Any, like: Any, default: Any) -> Any:
             if isinstance(like, bool)
             else type(like)(text)
         )
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise ValueError(f"{name} takes a value like {default!r}, not {text!r}") from None
     may_be_zero = isinstance(like, bool) or "seed" in name or name == "weight_decay"
     if not (math.isfinite(number) or (number > 0 and "epsilon" in name)):

@@ -15,7 +15,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -30,7 +30,6 @@ from qpkg.running.jobs import THREADS_EACH, Case, run_cases, usual_jobs
 
 LIBRARIES = "numpy", "scipy", "numba", "torch", "accelerate", "pennylane", "av", "qiskit-aer"
 NAMES_OF_PARTS = "model", "variant", "back", "protector"  # columns
-Opened = TypeVar("Opened")
 
 
 class EndedEarly(Exception):
@@ -91,7 +90,7 @@ class Study:
         self._corpora[corpus.label] = corpus.manifest().to_dict("index")
         return corpus
 
-    def optional(self, name: str, opener: Callable[[], Opened]) -> Opened | None:
+    def optional[Opened](self, name: str, opener: Callable[[], Opened]) -> Opened | None:
         """Open a second corpus, or return None if the user's own data has no such thing."""
         from qpkg.data.folders import is_labelled
 

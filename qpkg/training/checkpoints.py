@@ -60,7 +60,7 @@ class Checkpoint:
             partial.write_bytes(safetensors.torch.save(tensors, metadata))
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
+    def load(cls, path: Path) -> Checkpoint:
         groups: dict[str, Weights] = {}
         try:
             with safetensors.safe_open(path, "pt") as file:

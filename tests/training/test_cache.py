@@ -36,6 +36,9 @@ def protect(clip):
     return 1 * clip
 
 class Net(torch.nn.Linear):
+    "A docstring."
+    guard: object
+
     def __init__(self):
         super().__init__(4, 2)
         self.guard = protector("model_{n}:protect", np.zeros((1, 1, 2, 2)))
@@ -53,6 +56,7 @@ EDITS = {
     "another module": ("helper", "x + 0", "x + 1", True),
     "a file that it reads": ("gain", "1", "2", True),
     "a comment": ("model", "a comment", "another", False),
+    "a docstring": ("model", "A docstring.", "Another.", False),
     "what it never reaches": ("model", "unrelated = 1", "unrelated = 2", False),
 }
 
@@ -94,6 +98,20 @@ def test_a_function_edited_in_a_cell_counts():
 
     scope = {"__name__": "__main__"}
     assert cell("x + 1") == cell("x + 1") != cell("x + 2")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+def test_a_lazy_import_counts_whether_or_not_it_was_used(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    keys = []
+    for n in 1, 2:
+        (tmp_path / f"late_{n}.py").write_text(f"def shift(x): return x + {n}")
+        scope = {"__name__": "__main__"}
+        exec(f"lazy from late_{n} import shift\nlazy import not_installed", scope)
+        exec("def front(x): return shift(x) if x else not_installed.fill(x)", scope)
+        keys.append(fingerprint(scope["front"]))
+        assert scope["front"](1) == 1 + n and fingerprint(scope["front"]) == keys[-1]
+    assert keys[0] != keys[1]
 
 
 def test_compiled_functions_are_told_apart():

@@ -18,7 +18,7 @@ class Box(NamedTuple):
 
 
 @cache
-def _detector() -> "skimage.feature.Cascade":
+def _detector() -> skimage.feature.Cascade:
     return skimage.feature.Cascade(skimage.data.lbp_frontal_face_cascade_filename())
 
 

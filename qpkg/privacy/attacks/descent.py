@@ -1,5 +1,7 @@
 """Attacks by descent, on layers that the compiled solver does not cover."""
 
+from __future__ import annotations  # or signature() fails on names imported for types alone
+
 import copy
 import math
 from collections.abc import Callable, Mapping
@@ -132,8 +134,8 @@ def descend(features: np.ndarray, solver: Solver, window: Window, pull: float) -
 
 
 def clone_weights(
-    layer: "Quanv2d", pictures: Any, features: Any, *, starts: int = 50, seed: int = 0
-) -> tuple["Quanv2d", float]:
+    layer: Quanv2d, pictures: Any, features: Any, *, starts: int = 50, seed: int = 0
+) -> tuple[Quanv2d, float]:
     """Fit the weights of a layer whose gates are known, to pictures and their features.
 
     Parameters

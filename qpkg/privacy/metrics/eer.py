@@ -27,11 +27,11 @@ class Trials:
     words: np.ndarray | None = None
     pooled: int = 1
 
-    def pooling(self, clips: int) -> "Trials":
+    def pooling(self, clips: int) -> Trials:
         """Let the attacker average its scores over several clips of one person."""
         return replace(self, pooled=clips)
 
-    def poolings(self) -> dict[int, "Trials"]:
+    def poolings(self) -> dict[int, Trials]:
         """Pool 1, 5 and 20 clips, as far as two suspects have so many."""
         each = {clips: self.pooling(clips) for clips in POOLS}
         return {clips: trials for clips, trials in each.items() if trials.counts["enrolled"] > 1}

@@ -53,7 +53,7 @@ class Randomised(Protector):
         super().__init__()
         self.seed, self._rng = seed, np.random.default_rng(seed)
 
-    def train(self, mode: bool = True) -> "Randomised":
+    def train(self, mode: bool = True) -> Randomised:
         # Start each epoch and each evaluation afresh, so that a resumed run equals an unbroken one.
         if self.seed is not None:
             self._rng = np.random.default_rng([self.seed, torch.initial_seed() if mode else 0])

@@ -1,5 +1,7 @@
 """Encoders that squeeze a whole clip into one number, for :class:`Certified` to release."""
 
+from __future__ import annotations  # or signature() fails on names imported for types alone
+
 import math
 from typing import TYPE_CHECKING
 
@@ -34,7 +36,7 @@ class WordCode(nn.Module):
         self.register_buffer("threshold", torch.zeros(()) if other else None)
 
     @classmethod
-    def trained(cls, lessons: "Lessons") -> "WordCode":
+    def trained(cls, lessons: Lessons) -> WordCode:
         train, validation = lessons.splits["train"], lessons.splits["validation"]
         count, other = (
             1 + len(train.targets) // 2,
@@ -85,7 +87,7 @@ class OpenCode(nn.Module):
         self.register_buffer("edges", torch.zeros(2**self.bits_each - 1, self.digits))
 
     @classmethod
-    def trained(cls, lessons: "Lessons") -> "OpenCode":
+    def trained(cls, lessons: Lessons) -> OpenCode:
         # Played backwards, each word is one more to learn.
         both_ways = {s: _with_reversed(lessons.splits[s]) for s in ("train", "validation")}
         code, train = (
