@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -239,11 +240,14 @@ def _load(examples: Examples, batches: Sequence[np.ndarray], epoch: int) -> Iter
     ahead = (
         device.type == "cuda" and len(batches) > MAX_LOADERS and not isinstance(examples, Arrays)
     )
+    workers = min(MAX_LOADERS, THREADS // torch.cuda.device_count()) if ahead else 0
     loader: DataLoader = DataLoader(
         batches,  # type: ignore[arg-type]
         batch_size=None,
         collate_fn=partial(_tensors, examples, epoch),
-        num_workers=min(MAX_LOADERS, THREADS // torch.cuda.device_count()) if ahead else 0,
+        num_workers=workers,
+        # Python's usual start would import torch, and pickle the corpus, in every epoch.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
         pin_memory=ahead,
         generator=torch.Generator(),  # leave the model's random numbers alone
     )
