@@ -75,5 +75,3 @@ profile:
       more_seeds: [5, 6, 7, 8, 9]
     avsr:
       protectors: [original, dct-released, quanv, dct]
-    noise:
-      mixed_precision: true
