@@ -6,16 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool1d
 
-
-class Conv2d(nn.Conv2d):
-    """At size 1, skips pixels itself: torch's stride corrupts memory for few channels on AVX2."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if self.kernel_size != (1, 1):
-            return super().forward(x)
-        kept = x[..., :: self.stride[0], :: self.stride[1]]
-        return nn.functional.conv2d(kept, self.weight, self.bias)
-
+from qpkg.models.convolving import Conv2d, Mix, OverFrames
 
 CONVOLUTIONS = {1: nn.Conv1d, 2: Conv2d}
 NORMS = {1: nn.BatchNorm1d, 2: nn.BatchNorm2d}
@@ -65,20 +56,15 @@ class VideoFrontEnd(nn.Module):
         super().__init__()
         # The baseline's 63 channels would make the 3D convolution cost more than all the rest.
         narrow = min(channels, max(4, width // 4))
-        self.narrow = (
-            nn.Conv2d(channels, narrow, 1, bias=False) if narrow < channels else nn.Identity()
-        )
-        self.stem = nn.Conv3d(narrow, width, (5, 7, 7), (1, stride, stride), (2, 3, 3), bias=False)
+        self.narrow = Mix(channels, narrow, 1, bias=False) if narrow < channels else nn.Identity()
+        self.stem = OverFrames(narrow, width, (5, 7, 7), (1, stride, stride), (2, 3, 3), bias=False)
         self.trunk = nn.Sequential(
             nn.BatchNorm2d(width), nn.ReLU(), nn.MaxPool2d(3, 2, 1), resnet18(2, width, stride=2)
         )
 
     def forward(self, clips: Tensor) -> Tensor:
         x = self.narrow(clips.flatten(0, 1)).unflatten(0, clips.shape[:2])
-        x = self.stem((x - x.mean(dim=(1, 3, 4), keepdim=True)).transpose(1, 2))
-        x = self.trunk(
-            x.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        )
+        x = self.trunk(self.stem(x - x.mean(dim=(1, 3, 4), keepdim=True)))
         return x.mean(dim=(2, 3)).unflatten(0, clips.shape[:2]).transpose(1, 2)
 
 

@@ -1,5 +1,6 @@
 """One interface for everything that stands between a recording and whoever receives it."""
 
+import math
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -69,7 +70,10 @@ class Randomised(Protector):
 
     def with_noise(self, steps: Tensor) -> Tensor:
         """Round to whole steps, and add Laplace noise of ``laplace.SCALE`` steps."""
-        return laplace.noisy(steps, partial(self._bits, steps.device))
+        return laplace.noisy(steps, self._noise(steps.shape, steps.device))
+
+    def _noise(self, shape: Sequence[int], device: torch.device) -> Tensor:
+        return laplace.centred(math.prod(shape), partial(self._bits, device), device).view(*shape)
 
     def _bits(self, device: torch.device, count: int) -> Tensor:
         if self.seed is None:  # whoever sees much of the noise must not be able to predict the rest

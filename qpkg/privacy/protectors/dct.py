@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from qpkg.privacy.protectors.base import Randomised
-from qpkg.privacy.protectors.laplace import SCALE
+from qpkg.privacy.protectors.laplace import SCALE, noisy
 from qpkg.quantum.patches import check_range
+
+CACHED_VALUES = 2**20  # so many stay in a processor's cache from one operation to the next
 
 
 class BlockDCT(Randomised):
@@ -69,15 +71,22 @@ class BlockDCT(Randomised):
         check_range(clips.detach(), wrap=False)
         with torch.autocast(clips.device.type, enabled=False):
             radius = (self.high - self.low) / 2
-            values = (self.frequencies(clips.float()) - self.low) / radius
-            if not self.released:
-                values.clamp_(0, 2)
             signal = self.budgets() * (radius if self.released else 0.5)
             middle = SCALE * signal  # in steps of the noise's grid
             # Dividing by the total spread afterwards costs no privacy, and keeps an element with
             # almost no budget from swamping the recogniser.
             spread = SCALE * (signal.square() + 2).sqrt()
-            return torch.addcmul(-middle / spread, self.with_noise(values * middle), 1 / spread)
+            offset, factor = -middle / spread, 1 / spread
+
+            def protect(some: Tensor, noise: Tensor) -> Tensor:
+                values = (self.frequencies(some.float()) - self.low).div_(radius)
+                if not self.released:
+                    values.clamp_(0, 2)
+                return torch.addcmul(offset, noisy(values * middle, noise), factor)
+
+            noise = self._noise((*clips.shape[:-2], *signal.shape), clips.device)
+            size = max(1, CACHED_VALUES // noise.shape[1:].numel()) if clips.is_cpu else len(clips)
+            return torch.cat([*map(protect, clips.split(size), noise.split(size), strict=True)])
 
     def epsilon_per_clip(self, shape: Sequence[int]) -> float | None:
         return None if self.released else self.epsilon * 63 * math.prod(shape)

@@ -40,11 +40,19 @@ EDGES = _edges()
 BY_FIRST_BITS = _by_first_bits()
 
 
+def _looked_up(first: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the noise that the first bits decide, and the places where they do not."""
+    if first.is_cpu:  # where NumPy is several times as fast
+        values = BY_FIRST_BITS.numpy().take(first.numpy())
+        return torch.from_numpy(values), torch.from_numpy(np.flatnonzero(np.isnan(values)))
+    noise = BY_FIRST_BITS.to(first.device).index_select(0, first)
+    return noise, noise.isnan().nonzero()[:, 0]
+
+
 def draw(count: int, bits: Bits) -> Tensor:
     """Return whole numbers k as float32, with chances proportional to exp(-|k + ½| / SCALE)."""
     first = bits(count)
-    noise = BY_FIRST_BITS.to(first.device).index_select(0, first)
-    undecided = noise.isnan().nonzero()[:, 0]
+    noise, undecided = _looked_up(first)
     if len(undecided):
         second, third = bits(2 * len(undecided)).long().view(2, -1)
         found = _value(first[undecided].long() << 32 | second << 16 | third) + 0.5
@@ -54,12 +62,19 @@ def draw(count: int, bits: Bits) -> Tensor:
     return noise
 
 
-def noisy(steps: Tensor, bits: Bits) -> Tensor:
+def centred(count: int, bits: Bits, device: torch.device) -> Tensor:
+    """Return noise k + ½, which is exact, and symmetric about zero."""
+    noise = torch.empty(count, dtype=torch.float32, device=device)
+    for part in noise.split(AT_ONCE_ON_CPU if noise.is_cpu else 2**28):
+        torch.add(draw(len(part), bits), 0.5, out=part)
+    return noise
+
+
+def noisy(steps: Tensor, noise: Tensor) -> Tensor:
     """Round float32 values to the grid, and add noise. Gradients pass as if nothing was rounded.
 
     Values that always lie from 0 to a whole number m cost an ε of m / SCALE each.
     """
-    released = steps.detach().round().contiguous()
-    for part in released.view(-1).split(AT_ONCE_ON_CPU if steps.is_cpu else 2**28):
-        part.add_(draw(len(part), bits)).add_(0.5)  # exact, and symmetric about the input
-    return released + (steps - steps.detach()) if steps.requires_grad else released
+    released = steps.clone(memory_format=torch.contiguous_format)
+    released.detach().round_().add_(noise)
+    return released
