@@ -85,3 +85,18 @@ def test_the_sampler_draws_the_discrete_laplace_tails_and_all(rng):
     expected = np.diff(stats.laplace.cdf([-np.inf, *edges, np.inf], scale=SCALE))
     assert noise.equal(noise.round())
     assert stats.chisquare(counts, len(noise) * expected).pvalue > 1e-3
+
+
+def test_the_processors_sampler_equals_the_one_for_gpus():
+    from qpkg.privacy.protectors import laplace
+
+    def sample(within_reach):
+        generator = torch.Generator().manual_seed(0)
+
+        def bits(count):
+            return torch.randint(2**16, [count], generator=generator, dtype=torch.int32)
+
+        return within_reach(bits(10**6), bits)
+
+    ours, theirs = sample(laplace._within_reach_on_cpu), sample(laplace._within_reach)
+    assert len(ours[1]) and all(a.equal(b) for a, b in zip(ours, theirs, strict=True))
