@@ -106,7 +106,6 @@ def keyword_spotter(
         raise ValueError(f"{front_name} must give (N, channels, bands, frames), not {found}")
     if back_name in BACK_ENDS:
         back = BACK_ENDS[back_name](features.shape[1], features.shape[2], n_words)
-        back.replayable = True  # type: ignore[assignment]
     else:
         back = parts.load(back_name)(tuple(features.shape[1:]), n_words)
     if parts.is_own(front_name) or parts.is_own(back_name):

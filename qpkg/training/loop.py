@@ -29,7 +29,6 @@ from qpkg.files import StrPath, replacing, sole_writer
 from qpkg.threads import THREADS
 from qpkg.training.checkpoints import Checkpoint, run_key, snapshot
 from qpkg.training.recipe import Recipe
-from qpkg.training.replay import can_replay, replayed
 
 MAX_GRADIENT_NORM = 5.0
 MAX_LOADERS = 8
@@ -155,9 +154,9 @@ def _epochs(
             for kind in moments.keys() - {"step"}:
                 moments[kind] = torch.empty_like(weights).copy_(moments[kind])
     parallel = accelerator.prepare_model(model)
-    gradients = _gradients(parallel, recipe)
     n_batches = max(1, len(train.targets) // recipe.batch_size)
     step, steps = len(state.history) * n_batches, recipe.epochs * n_batches
+    halved = recipe.halves(accelerator.device)
     quiet = not title or not accelerator.is_main_process
     with tqdm(desc=title, total=steps, initial=step, mininterval=2, disable=quiet) as progress:
         for epoch in range(len(state.history), recipe.epochs):
@@ -170,8 +169,10 @@ def _epochs(
             mine = [b[accelerator.process_index :: accelerator.num_processes] for b in batches]
             for indices, inputs in zip(mine, _load(train, mine, epoch), strict=True):
                 targets = torch.from_numpy(train.targets[indices]).to(accelerator.device)
+                with torch.autocast(accelerator.device.type, torch.bfloat16, enabled=halved):
+                    loss = recipe.loss(parallel(*inputs), targets)
                 optimizer.zero_grad()
-                loss = gradients(*inputs, targets)
+                accelerator.backward(loss)
                 accelerator.clip_grad_norm_(model.parameters(), MAX_GRADIENT_NORM)
                 for group in optimizer.param_groups:
                     group["lr"] = recipe.rate(step, steps)
@@ -199,22 +200,6 @@ def _epochs(
             state.optimizer = optimizer.state_dict()["state"] if going_on else {}
             progress.set_postfix(validation=f"{score:.3f}", refresh=False)
             yield
-
-
-def _gradients(model: Any, recipe: Recipe) -> Callable[..., Tensor]:
-    """Return a function of inputs and targets that fills every ``grad``, and returns the loss."""
-    accelerator = _accelerator()
-    if accelerator.device.type == "cuda" and can_replay(model):  # not if wrapped for many processes
-        return replayed(model, recipe)
-    halved = recipe.halves(accelerator.device)
-
-    def gradients(*batch: Tensor) -> Tensor:
-        with torch.autocast(accelerator.device.type, torch.bfloat16, enabled=halved):
-            loss = recipe.loss(model(*batch[:-1]), batch[-1])
-        accelerator.backward(loss)
-        return loss
-
-    return gradients
 
 
 @torch.no_grad()

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -11,24 +13,11 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 MODELS = ["quanv+uatt", "conv+att", "trained+resnet", "dscnn", "quanv+bcresnet"]
 
 
-def train(name, recipe, *, replay=True, cache=None):
-    def build():
-        model = keyword_spotter(name)
-        model.back.replayable = replay
-        return model
-
+def train(name, recipe, *, cache=None):
+    build = partial(keyword_spotter, name)
     rng = np.random.default_rng(0)
     examples = Arrays(rng.random((50, 1, 60, 126), np.float32), rng.integers(10, size=50))
     return fit(build, {"train": examples, "validation": examples}, recipe, seed=0, cache=cache)
-
-
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
-@pytest.mark.parametrize("name", MODELS)
-def test_replayed_training_equals_ordinary_training(name, optimizer):
-    recipe = Recipe(2, 16, optimizer=optimizer)  # batches of 16 and of 17
-    ours, plain = (train(name, recipe, replay=replay) for replay in (True, False))
-    assert list(ours.history["loss"]) == pytest.approx(list(plain.history["loss"]), rel=1e-4)
-    torch.testing.assert_close(ours.model.state_dict(), plain.model.state_dict())
 
 
 @pytest.mark.parametrize("mixed_precision", [False, True])
