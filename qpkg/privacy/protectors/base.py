@@ -70,7 +70,8 @@ class Randomised(Protector):
 
     def with_noise(self, steps: Tensor) -> Tensor:
         """Round to whole steps, and add Laplace noise of ``laplace.SCALE`` steps."""
-        return laplace.noisy(steps.clone(), self._noise(steps.shape, steps.device))
+        copy = steps.clone(memory_format=torch.contiguous_format)
+        return laplace.noisy(copy, self._noise(steps.shape, steps.device))
 
     def _noise(self, shape: Sequence[int], device: torch.device) -> Tensor:
         return laplace.centred(math.prod(shape), partial(self._bits, device), device).view(*shape)
