@@ -68,3 +68,10 @@ def check_private(path: Path) -> Path:
     if os.name == "posix" and path.stat().st_mode & 0o077:
         raise ValueError(f"other users can read {path}: run chmod 600 on it")
     return path
+
+
+def state_of(path: Path) -> str:
+    """Describe a file, without reading it, by what any change to it changes."""
+    found = path.stat()
+    # Copying and unpacking can restore a file's mtime, but not its ctime.
+    return f"{path.absolute()} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"

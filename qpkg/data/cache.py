@@ -16,7 +16,7 @@ from qpkg.data import faces
 from qpkg.data.corpus import Corpus
 from qpkg.data.decoding import audio, media, mouth, video
 from qpkg.data.decoding.video import SAMPLES_PER_FRAME
-from qpkg.files import StrPath, replacing
+from qpkg.files import StrPath, replacing, state_of
 from qpkg.threads import in_threads
 
 METADATA = {"format": "qpkg.recording", "version": "1"}
@@ -46,25 +46,30 @@ def decode(path: Path, source: str, region: str, size: int) -> tuple[np.ndarray,
     return mouth.crop(frames, box, size), wave
 
 
+def _store(frames: np.ndarray, wave: np.ndarray, file: Path) -> None:
+    tensors = {"frames": frames, "wave": np.rint(32767 * wave).astype(np.int16)}
+    digest = hashlib.sha256(safetensors.numpy.save(tensors)).hexdigest()[:24]
+    with replacing(file) as partial:
+        safetensors.numpy.save_file(tensors, partial, METADATA | {"digest": digest})
+
+
 def cached(
     corpus: Corpus, folder: StrPath, *, size: int, region: str = "mouth"
 ) -> tuple[Corpus, pd.DataFrame]:
     """Decode whatever ``folder`` still lacks, on every core.
 
-    Returns the usable clips, with their ``cached`` file, and a table of problems. A recording that
-    is corrupt, has no sound or ends before its word is left out. A short one is padded.
+    Returns the usable clips, with their ``cached`` file and a ``digest`` of what it holds, and a
+    table of problems. A recording that is corrupt, has no sound or ends before its word is left
+    out. A short one is padded.
     """
-    modules = audio, faces, media, mouth, video
-    code = inspect.getsource(decode) + "".join(map(inspect.getsource, modules))
+    code = "".join(map(inspect.getsource, [decode, _store, audio, faces, media, mouth, video]))
     settings = hashlib.sha256(f"{code}{region}{size}".encode()).hexdigest()
-    files, lengths, loudest, problems = {}, {}, {}, {}
+    files, digests, lengths, loudest, problems = {}, {}, {}, {}, {}
 
     def prepare(job: tuple[Path, str]) -> None:
         path, source = job
         try:
-            name = (
-                f"{settings}{source}{path.resolve()}{path.stat().st_size}{path.stat().st_mtime_ns}"
-            )
+            name = f"{settings}{source}{state_of(path.resolve())}"
             key = hashlib.sha256(os.fsencode(name)).hexdigest()[:24]
             file = Path(folder) / "recordings" / key[:2] / f"{key}.safetensors"
             decoded = None if file.exists() else decode(path, source, region, size)
@@ -72,11 +77,10 @@ def cached(
             problems[path] = "left out", str(error)
             return
         if decoded:
-            tensors = {"frames": decoded[0], "wave": np.rint(32767 * decoded[1]).astype(np.int16)}
-            with replacing(file) as partial:
-                safetensors.numpy.save_file(tensors, partial, METADATA)
+            _store(*decoded, file)
         with safetensors.safe_open(file, "np") as stored:
             files[path], lengths[path] = str(file), stored.get_slice("frames").get_shape()[0]
+            digests[path] = stored.metadata()["digest"]
             if source == "own":  # nothing else says where its word is
                 energy = np.square(stored.get_tensor("wave"), dtype=float)
                 start = audio.busiest(energy, WORD_FRAMES * SAMPLES_PER_FRAME)
@@ -102,8 +106,9 @@ def cached(
         )
     rows = [(outcome, cause) for _, (outcome, cause) in sorted(problems.items())]
     rows += [("left out", cause) for cause in corpus.clips.attrs.get("left_out", ())]
-    centres = corpus.clips["path"].map(loudest).fillna(corpus.clips["centre"]).astype(int)
-    clips = corpus.clips.assign(cached=corpus.clips["path"].map(files), centre=centres)
+    paths = corpus.clips["path"]
+    centres = paths.map(loudest).fillna(corpus.clips["centre"]).astype(int)
+    clips = corpus.clips.assign(cached=paths.map(files), digest=paths.map(digests), centre=centres)
     try:
         usable = replace(corpus, clips=clips[clips["centre"] < length])
     except ValueError as error:

@@ -8,7 +8,7 @@ import safetensors.numpy
 from qpkg.data.clips import Decoder, Transform, read_corpus
 from qpkg.data.corpus import SPLITS, Corpus
 from qpkg.data.examples import Arrays
-from qpkg.files import replacing
+from qpkg.files import replacing, state_of
 from qpkg.fingerprint import fingerprint
 
 METADATA = {"format": "qpkg.spectrograms", "version": "1"}
@@ -35,8 +35,6 @@ def read_once(
 
 def _state(path: Path, split: str) -> str:
     try:
-        found = path.stat()
+        return f"{split} {state_of(path)}\n"
     except OSError:
         return ""  # reading will name the file
-    # Copying and unpacking can restore a file's mtime, but not its ctime.
-    return f"{path.absolute()} {split} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}\n"

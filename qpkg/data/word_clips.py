@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -47,9 +46,8 @@ class WordClips:
 
     @cached_property
     def fingerprint(self) -> str:
-        names = [Path(file).name for file in self.clips["cached"]]
         settings = self.split, self.frames, self.streams, self.snrs_db, self.seed
-        digest = hashlib.sha256(repr([names, settings]).encode())
+        digest = hashlib.sha256(repr([list(self.clips["digest"]), settings]).encode())
         for array in self.clips["centre"].to_numpy(), self.targets, *self.noises.values():
             digest.update(array.tobytes())
         return digest.hexdigest()

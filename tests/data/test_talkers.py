@@ -1,4 +1,5 @@
 import os
+import shutil
 import tracemalloc
 from dataclasses import replace
 from itertools import product
@@ -85,6 +86,31 @@ def test_bad_clips_are_named_and_finished_work_is_kept(lrw, write_video, monkeyp
     os.utime(folder / "ABOUT_00002.mp4", (0, 0))
     cached(talkers("lrw", lrw), lrw / "cache", size=24)
     assert sorted(decoded) == ["ABOUT_00002.mp4", "corrupt.mp4", "mute.mp4", "silent.mp4"]
+
+
+def test_clips_count_by_what_they_hold_and_not_by_where_or_when_they_were_saved(lrw, write_video):
+    def fingerprint(folder):
+        corpus, _ = cached(talkers("lrw", folder), lrw / "cache", size=24)
+        return WordClips(corpus, "train", 29, {}).fingerprint
+
+    first, copy = fingerprint(lrw), lrw.with_name(f"{lrw.name}-copy")
+    shutil.copytree(lrw / "lipread_mp4", copy / "lipread_mp4", copy_function=shutil.copyfile)
+    assert fingerprint(copy) == first
+    changed = copy / "lipread_mp4/ABOUT/train/ABOUT_00001.mp4"
+    write_video(changed, np.full((29, 256, 256), 7, np.uint8), np.full(18_560, 0.1))
+    assert fingerprint(copy) != first
+
+
+def test_a_recording_replaced_with_its_size_and_date_kept_is_decoded_again(lrw):
+    one, other = (lrw / f"lipread_mp4/ABOUT/train/ABOUT_0000{n}.mp4" for n in (1, 2))
+    size = max(path.stat().st_size for path in (one, other))
+    digests = []
+    for content in one.read_bytes(), other.read_bytes():
+        one.write_bytes(content.ljust(size, b"\0"))
+        os.utime(one, (0, 0))
+        clips = cached(talkers("lrw", lrw), lrw / "cache", size=24)[0].clips.set_index("path")
+        digests.append(clips.loc[one, "digest"])
+    assert digests[0] != digests[1] == clips.loc[other, "digest"]
 
 
 def test_a_window_takes_the_same_moments_of_sound_and_picture(lrw):
