@@ -84,6 +84,20 @@ def test_an_accuracy_needs_the_papers_whole_corpus(data, chance, verdict, tmp_pa
 
 
 @pytest.mark.parametrize(
+    ("lips", "both", "verdict"),
+    [(0.7, 0.85, "reproduced"), (0.7, 0.78, "untested"), (0.1, 0.78, "reproduced")],
+)
+def test_a_baseline_with_both_streams_must_use_lips_that_it_can_read(lips, both, verdict):
+    levels = {"audio": 0.8, "video": lips, "audio+video": both}
+    runs = pd.concat(
+        study({"quanv": 0.95, claims.BASELINE: level}, by="protector", modality=kind).table()
+        for kind, level in levels.items()
+    )
+    (claim,) = (c for c in claims.wang() if c.statement.startswith("Audio+video: quanv beats"))
+    assert rules.judge(claim, Results.of("avsr", {"data": "mine"}, {"": runs})).verdict == verdict
+
+
+@pytest.mark.parametrize(
     ("control", "eer", "verdict"),
     [(0.05, 0.5, "reproduced"), (0.05, 0.9, "refuted"), (0.5, 0.5, "untested")],
 )

@@ -106,6 +106,21 @@ def noisy(results: Results) -> Estimate:
     return found
 
 
+def ignores_lips(results: Results, protector: str) -> bool:
+    """Say whether lips that can be read alone add nothing to the sound."""
+    runs = dict(iter(rows(results, protector=protector).groupby("modality")))
+    if not {"audio", "video", "audio+video"} <= runs.keys() or not rules.works(runs["video"]):
+        return False
+    return bool(runs["audio+video"]["accuracy"].mean() <= runs["audio"]["accuracy"].mean())
+
+
+def over_baseline(results: Results, modality: str) -> Estimate:
+    found = rules.accuracy_gain(results, "quanv", BASELINE, "protector", modality=modality)
+    if modality == "audio+video" and ignores_lips(results, BASELINE):
+        raise Untested(f"the baseline, {BASELINE}, did not learn to use the lips")
+    return found
+
+
 def published_gap(table: pd.DataFrame, view: str, higher: str, lower: str) -> float:
     ratios = table[table["view"] == view].set_index("protector")[SIMILARITIES]
     ratios = ratios.rename({"dct": BASELINE})
@@ -220,7 +235,7 @@ def wang() -> list[Any]:
     claims = []
     for modality, paper in published("wang2023-table1").set_index("modality").iterrows():
         name, claim = str(modality).capitalize(), partial(Claim, "Table I", chapter="avsr")
-        change = partial(rules.accuracy_gain, first="quanv", by="protector", modality=modality)
+        change = partial(rules.accuracy_gain, first="quanv", than="original", by="protector")
         claims += [
             claim(
                 "performs well in word-level speech recognition tasks",
@@ -233,7 +248,7 @@ def wang() -> list[Any]:
             claim(
                 "both privacy-preserving methods lead to some information loss",
                 f"{name}: quanv costs little (change in points)",
-                measure=partial(change, than="original"),
+                measure=partial(change, modality=modality),
                 published=paper.quanv - paper.original,
                 bar=-2,
             ),
@@ -241,7 +256,7 @@ def wang() -> list[Any]:
                 "the training results of the quantum privatized data are superior to the baseline "
                 "approach",
                 f"{name}: quanv beats {BASELINE} (points)",
-                measure=partial(change, than=BASELINE),
+                measure=partial(over_baseline, modality=modality),
                 published=paper.quanv - paper.dct,
             ),
         ]
