@@ -117,7 +117,7 @@ def ignores_lips(results: Results, protector: str) -> bool:
 def over_baseline(results: Results, modality: str) -> Estimate:
     found = rules.accuracy_gain(results, "quanv", BASELINE, "protector", modality=modality)
     if modality == "audio+video" and ignores_lips(results, BASELINE):
-        raise Untested(f"the baseline, {BASELINE}, did not learn to use the lips")
+        raise Untested(f"the baseline, {BASELINE}, gained nothing from the lips")
     return found
 
 
