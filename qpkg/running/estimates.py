@@ -29,17 +29,24 @@ class Cost:
     counted: set[Path | None] = field(default_factory=set)
 
 
-def rehearse(cases: Sequence[Case], cost: Cost, *, scale: float = 1.0) -> None:
-    """Add the cost of some cases from an empty cache. The real corpus is ``scale`` times theirs."""
+def rehearse(
+    cases: Sequence[Case], cost: Cost, *, scale: float = 1.0, test_scale: float = 1.0
+) -> None:
+    """Add the cost of some cases from an empty cache.
+
+    The real training split is ``scale`` times theirs, and the real test split ``test_scale`` times.
+    """
     from qpkg.training.loop import Pending, on_fit
 
     def stand_in(run: Pending) -> bool:
+        nonlocal trained
         started = time.perf_counter()
         if run.path not in cost.counted:  # cases share some runs
             cost.counted.add(run.path)
             tried.training += repeats * scale * run.seconds()
             tried.disk += repeats * sum(x.nbytes for x in run.model.state_dict().values())
-        tried.testing -= repeats * (time.perf_counter() - started)
+        trained = time.perf_counter()
+        tried.testing -= repeats * (trained - started)
         return True
 
     kinds: dict[str, list[Case]] = {}
@@ -52,8 +59,10 @@ def rehearse(cases: Sequence[Case], cost: Cost, *, scale: float = 1.0) -> None:
         with fixed_threads():
             for alike in random.Random(0).sample(list(kinds.values()), len(kinds)):
                 repeats, started = len(alike), time.perf_counter()
+                trained = started
                 alike[0]()
-                tried.testing += repeats * (time.perf_counter() - started)
+                tested = test_scale * (time.perf_counter() - trained)
+                tried.testing += repeats * (trained - started + tested)
                 count += repeats
                 if time.perf_counter() - begun > PATIENCE_SECONDS and "RANK" not in os.environ:
                     break

@@ -130,7 +130,7 @@ class Study:
         """Estimate a study of video from its ``plan`` for a few ``clips``, and decode no more."""
         from qpkg.data.cache import cached
 
-        wanted = {"train": clips, "validation": max(1, clips // 16), "test": 1}
+        wanted = {"train": clips, "validation": max(1, clips // 16), "test": max(1, clips // 4)}
         some = [corpus.split(s).sample(n, replace=True, random_state=0) for s, n in wanted.items()]
         small = replace(corpus, clips=pd.concat(some, ignore_index=True))
         files = corpus.clips["path"].nunique() / small.clips["path"].nunique()
@@ -139,8 +139,8 @@ class Study:
             small, _ = cached(small, scratch, size=size)
             cost = estimates.Cost(files * (time.perf_counter() - started))
             cost.disk = files * estimates.size_of(Path(scratch))
-            scale = len(corpus.split("train")) / len(small.split("train"))
-            estimates.rehearse(plan(small), cost, scale=scale)
+            scales = {s: len(corpus.split(s)) / len(small.split(s)) for s in wanted}
+            estimates.rehearse(plan(small), cost, scale=scales["train"], test_scale=scales["test"])
         self.save(estimates.report(cost, self.cache, self.jobs), "preflight")
         if self.estimating:
             raise EndedEarly
