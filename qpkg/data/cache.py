@@ -62,7 +62,8 @@ def cached(
     table of problems. A recording that is corrupt, has no sound or ends before its word is left
     out. A short one is padded.
     """
-    code = "".join(map(inspect.getsource, [decode, _store, audio, faces, media, mouth, video]))
+    modules = audio, faces, media, mouth, video
+    code = "".join(inspect.getsource(part) for part in (decode, _store, *modules))
     settings = hashlib.sha256(f"{code}{region}{size}".encode()).hexdigest()
     files, digests, lengths, loudest, problems = {}, {}, {}, {}, {}
 

@@ -38,6 +38,8 @@ def rehearse(
     """
     from qpkg.training.loop import Pending, on_fit
 
+    trained = 0.0  # when the last run of the present case was done
+
     def stand_in(run: Pending) -> bool:
         nonlocal trained
         started = time.perf_counter()
