@@ -75,10 +75,15 @@ def rows(results: Results, part: str = "", /, **wanted: object) -> pd.DataFrame:
     return table
 
 
+def working_level(runs: pd.DataFrame) -> float:
+    """Return the accuracy above which a recogniser has learned."""
+    chance = float(runs["chance"].mean())
+    return chance + WORKING * (1 - chance)
+
+
 def works(runs: pd.DataFrame) -> bool:
     """Say whether a recogniser learned. Beating one that did not proves nothing."""
-    chance = runs["chance"].mean()
-    return bool(runs["accuracy"].mean() > chance + WORKING * (1 - chance))
+    return bool(runs["accuracy"].mean() > working_level(runs))
 
 
 def accuracy_gain(
