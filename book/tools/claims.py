@@ -202,7 +202,14 @@ def yang() -> list[Any]:
             features,
             0.5,
         ),
-        ("Abstract", high, "So do the activation maps (r)", "saliency", maps, 0.5),
+        (
+            "Abstract",
+            high,
+            "Activation maps correlate highly with the spectrogram (r)",
+            "saliency",
+            maps,
+            0.5,
+        ),
         (
             "Sec. 4.5",
             "correlated and richer acoustic features",
