@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -92,6 +93,8 @@ def _in_workers(cases: Sequence[Case], jobs: int) -> list[Any]:
 
     if jobs * THREADS_EACH > joblib.cpu_count():  # an idle thread must not hold on to its core
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # joblib replaces a worker that has grown, between cases. One that dies raises an error below.
+    warnings.filterwarnings("ignore", "A worker stopped while", module="joblib")
     with joblib.parallel_config("loky", inner_max_num_threads=THREADS_EACH):
         workers = joblib.Parallel(
             jobs,

@@ -95,3 +95,19 @@ def test_plain_papermill_types_its_parameters_and_takes_a_profile_quietly(six_sp
     settings = provenance("kws", folder=tmp_path / "_build")["settings"]
     assert settings["archive"] == "speech_commands_test_set_v0.02"  # from the profile
     assert [settings[name] for name in ("augment", "seeds", "batch_size")] == [False, [0, 1], 16]
+
+
+def test_a_worker_that_grows_is_replaced_quietly():
+    script = """
+import os, sys, time
+from qpkg.running.jobs import _in_workers, each
+
+def grow(number):
+    vars(sys).setdefault("held", []).append(b"x" * 400_000_000)
+    time.sleep(1.1)  # how often a worker's memory is looked at
+    return os.getpid()
+
+print(len(set(_in_workers(each(grow, number=range(6)), 2))))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert int(done.stdout) > 2 and not done.stderr
